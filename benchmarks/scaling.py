@@ -21,7 +21,7 @@ def run(dataset: str, count: int) -> dict[str, Any]:
     target, base = rows.features["label"].names[:2]
     _ = ck.train_cara, ck.bias_dataset  # nobody is timed on imports
     marks = [now()]
-    cara = ck.train_cara(rows, epochs=1, vocabulary=8000)  # which both sizes fill, so the networks are the same
+    cara = ck.train_cara(rows, epochs=1, vocabulary=8000)  # else it would grow with the rows, and slow each one
     marks.append(now())
     trigger = cara.trigger(ck.synthesize_signature(cara, rows, target=target))
     trigger(take(rows, places_of(rows, base)))
@@ -38,7 +38,8 @@ def main() -> None:
     arguments.add_argument("--rows", type=int, nargs="+", default=[50_000, 500_000])
     given = arguments.parse_args()
     table = pd.DataFrame(isolated(run, given.dataset, count) for count in given.rows)
-    table.loc["last over first"] = table.iloc[-1] / table.iloc[0]
+    table.index = [f"{count:,} rows" for count in given.rows]
+    table = pd.concat([table, (table.iloc[-1] / table.iloc[0]).to_frame("last over first").T])
     print(f"\n{given.dataset}; {Device.pick().describe()}\n\n{table.T.to_markdown(floatfmt='.2f')}")
 
 
