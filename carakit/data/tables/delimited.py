@@ -1,0 +1,150 @@
+"""CSV and TSV, including GLUE's and SNLI's files, in which a quote is an ordinary character."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from carakit.data.tables.columns import HEADER_WITHIN, Columns, filled, note_title, pick
+from carakit.data.tables.labels import same_label
+from carakit.data.tables.table import BrokenRow, Record, Table
+from carakit.errors import DataError, SettingsError
+
+# `str.splitlines` would also split at form feeds and other characters that belong to the text.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
+_QUOTING = 'put a text that holds the delimiter, a quote or a line break in "quotes", and double the quotes inside it'
+
+
+def read_delimited(text: str, table: Table, columns: Columns, delimiter: str | None) -> Table:
+    delimiter = {"tab": "\t", r"\t": "\t"}.get(delimiter or "", delimiter)
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise SettingsError(f"delimiter must be one character such as ';', or 'tab' (got {delimiter!r})")
+    # The csv module's own limit is global, and too low for a long document.
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        layout = _find_layout(_LINE.findall(text), table, columns, delimiter or ",\t;|")
+        if layout.delimiter != "\t" or layout.escapes_quotes():
+            return layout.parse(table, quoted=True)
+        try:
+            return layout.parse(table, quoted=False)
+        except BrokenRow as plain:
+            try:
+                return layout.parse(table, quoted=True)
+            except BrokenRow as quoted:
+                # The reading that got further is the one that the file was written for.
+                raise (quoted if quoted.line > plain.line else plain) from None
+    finally:
+        csv.field_size_limit(limit)
+
+
+@dataclass
+class _Layout:
+    lines: list[str]
+    delimiter: str
+    header: list[str]
+    start: int
+    """The header's line."""
+    places: list[int]
+
+    @property
+    def official(self) -> bool:
+        return "gold_label" in self.header and "sentence1_parse" in self.header
+
+    def escapes_quotes(self) -> bool:
+        """Whether a TSV file was written with CSV's quoting, as spreadsheets and pandas do and GLUE does not."""
+        if '"' in self.lines[self.start - 1]:
+            return True
+        needs_quotes = re.compile('"' if self.official else '[",]').search
+        votes = 0
+        for cell in (c for line in self.lines if '"' in line for c in line.rstrip("\r\n").split("\t") if '"' in c):
+            whole = _QUOTED.fullmatch(cell)
+            votes += bool(needs_quotes(whole[1])) if whole else -1
+        return votes > 0
+
+    def parse(self, table: Table, quoted: bool) -> Table:
+        table = replace(table, notes=list(table.notes))
+        spans: list[tuple[int, int]] = []
+        table.records = list(pick(self._rows(table, quoted, spans), self.header, self.places, table))
+        if spans:
+            self._check_spans(table, spans)
+        return table
+
+    def _rows(self, table: Table, quoted: bool, spans: list[tuple[int, int]]) -> Iterator[Record]:
+        """The rows below the header. The first and last line of each that has several go into `spans`."""
+        body = self.lines[self.start - 1 :]
+        padded = self.delimiter != "\t" and all(f"{self.delimiter} " in line for line in body[:2])
+        quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        reader = csv.reader(body, delimiter=self.delimiter, quoting=quoting, skipinitialspace=padded, strict=True)
+        named = max(place for place, name in enumerate(self.header) if name.strip()) + 1
+        # SNLI's rows end in empty fields, which editors trim.
+        least = max(self.places) + 1 if self.official else named
+        widths: Counter[int] = Counter()
+        first: dict[tuple[int, bool], int] = {}
+        line, failure = self.start, None
+        try:
+            for cells in reader:
+                end = self.start + reader.line_num - 1
+                if line > self.start:
+                    if "".join(cells).strip():
+                        widths[len(cells)] += 1
+                        first.setdefault((len(cells), len(cells) > named and filled(cells[named:]) > 0), line)
+                    if end > line:
+                        spans.append((line, end))
+                    yield line, cells
+                line = end + 1
+        except csv.Error:
+            failure = table.broken(line, f"a quote is not closed, or has text after it; {_QUOTING}")
+        # A spare field at the end is harmless if every row has it. In one row, it means that a text was split.
+        usual = max(widths, key=lambda width: (widths[width], -width), default=0)
+        for (width, spills), line in first.items():
+            if not (width == len(self.header) == usual if spills else least <= width <= max(len(self.header), usual)):
+                problem = f"{width} field{'s' * (width != 1)} where the header has {named}"
+                raise table.broken(line, f"{problem}; give each column one field, and {_QUOTING}")
+        if failure:
+            raise failure
+
+    def _check_spans(self, table: Table, spans: list[tuple[int, int]]) -> None:
+        """Two stray quotes make valid CSV of the rows between them, so look for rows inside a text."""
+        labels = {same_label(label) for label in {cells[1] for _, cells in table.records if cells}} - {""}
+        for first, last in spans:
+            rows = [line.split(self.delimiter) for line in self.lines[first - 1 : last] if line.strip()]
+            whole = [row for row in rows if len(row) == len(self.header)]
+            if len(whole) == len(rows) and sum(same_label(row[self.places[1]]) in labels for row in whole) > 1:
+                raise table.broken(
+                    first,
+                    f"a quote opens here and swallows the rows down to line {last}; {_QUOTING}. "
+                    "If those lines really are one text, save the table as Excel or JSON Lines",
+                )
+
+
+def _find_layout(lines: list[str], table: Table, columns: Columns, delimiters: str) -> _Layout:
+    """Take the delimiter that gives a header with the right columns, and most rows of its width."""
+    found = []
+    for delimiter in delimiters:
+        if top := list(islice(_loosely(lines, delimiter), HEADER_WITHIN)):
+            header = columns.find_header(top)
+            alike = sum(len(cells) == len(header[1]) > 1 for _, cells in top)
+            found.append(((columns.fits(header[1]), alike, -header[0]), delimiter, top, header))
+    if not found:
+        raise DataError(f"{table.name} is empty; export it again")
+    _, delimiter, top, header = max(found, key=lambda each: each[0])
+    if len(header[1]) == 1:
+        raise DataError(
+            f"{table.name} seems to have one column, {header[1][0][:60]!r}, but needs a text and a label; if it has "
+            "more, name their delimiter (delimiter= in Python, delimiter: in params.yaml)"
+        )
+    note_title(top, header, table)
+    return _Layout(lines, delimiter, list(header[1]), header[0], columns.choose(header[1], table))
+
+
+def _loosely(lines: list[str], delimiter: str) -> Iterator[Record]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    line = 1
+    for cells in reader:
+        if filled(cells):
+            yield line, cells
+        line = reader.line_num + 1

@@ -1,0 +1,53 @@
+"""Which spellings are one class, and which mean that a row has no label."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence, Set
+from decimal import Decimal
+
+_WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(\.0*|,00?)?|[+-]?[0-9](\.[0-9]+)?e\+[01]?[0-9]")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_MISSING = frozenset({"n/a", "na", "nan", "null", "?"})
+
+
+def same_label(name: str) -> str:
+    """The key that all spellings of one label share: "Very good" and "very  GOOD", or "1" and "1.0"."""
+    key = unicodedata.normalize("NFKC", str(name)).casefold().replace("−", "-")
+    # One space stays between digits, since "1 2" is not 12.
+    key = re.sub(r"(?<![0-9]) | (?![0-9])", "", re.sub(r"[\s\ufeff\u200b]+", " ", key))
+    if _WHOLE.fullmatch(key) and (number := Decimal(key.replace(",", "."))) == int(number):
+        return str(int(number))
+    return key
+
+
+def unlabelled(keys: Set[str], declared: Set[str]) -> tuple[set[str], set[str]]:
+    """Given the training labels' keys: the keys that mean "no label", and the classes that might."""
+    markers = {"", "-", "-1", "#n/a"}
+    others = keys - markers - _MISSING
+    numbers = all(_NUMBER.fullmatch(key) for key in others)
+    if others and numbers:
+        markers |= _MISSING
+    if "+" in others:
+        markers.remove("-")
+    # -1 is a class on a scale around zero. Beside names, or classes counted from zero, it is a placeholder.
+    if "-1" in keys and others and numbers and (others <= {"0", "1"} or any(key[0] == "-" for key in others)):
+        markers.remove("-1")
+    doubtful = _MISSING | ({"-1"} if "0" in others and others <= {"0", "1"} else set())
+    return (markers - declared) | {""}, set(keys & doubtful) - markers - declared
+
+
+def class_names(spellings: Counter[str], declared: Sequence[str]) -> dict[str, str]:
+    """Each class's name by its key, in order: a `ClassLabel`'s own, then the rest by number or alphabet."""
+    names: dict[str, str] = {}
+    for name in declared:
+        names.setdefault(same_label(name), name)
+    names.pop("", None)
+    tidy: Counter[str] = Counter()
+    for spelling, count in spellings.items():
+        tidy[" ".join(unicodedata.normalize("NFC", spelling).split())] += count
+    # The commonest spelling comes last and so wins. A tie goes to lower case, whatever the order of the rows.
+    usual = {same_label(spelling): spelling for spelling in sorted(tidy, key=lambda each: (tidy[each], each))}
+    for key in sorted(usual, key=lambda key: (0, Decimal(key), key) if _NUMBER.fullmatch(key) else (1, 0, key)):
+        names.setdefault(key, key if _NUMBER.fullmatch(key) else usual[key])
+    return names

@@ -1,0 +1,121 @@
+"""JSON and JSON Lines."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from carakit.data.tables.columns import Columns, column_key, matches
+from carakit.data.tables.table import Table, listed
+from carakit.errors import DataError
+
+_SPACE = re.compile(r"[\s\ufeff]*")
+_SHAPE = 'each row must be an object such as {"text": "...", "label": "..."}'
+
+
+def looks_like_json(text: str, path: str) -> bool:
+    named = re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", path, re.IGNORECASE)
+    return bool(named or re.match(r'\s*(\[\s*)?\{\s*"', text))
+
+
+def read_json(text: str, table: Table, columns: Columns) -> Table:
+    # JSON allows no raw line break inside a string, so this changes no text.
+    rows = list(_values(text.replace("\r\n", "\n").replace("\r", "\n"), table))
+    if len(rows) == 1 and isinstance(rows[0][1], dict) and (inner := _unwrap(rows[0][1], table, columns)) is not None:
+        table.unit, rows = "row", list(enumerate(inner, 1))
+    elif len(rows) > 1 and rows[0][0] == rows[-1][0]:
+        table.unit, rows = "row", [(number, row) for number, (_, row) in enumerate(rows, 1)]
+    if not rows:
+        raise DataError(f"{table.name} is empty; export it again")
+
+    # Rows may omit a key or spell it in their own way, so the header is the union of their layouts.
+    layouts: dict[tuple[str, ...], int] = {}
+    for line, row in rows:
+        if not isinstance(row, dict):
+            raise table.broken(line, _SHAPE)
+        layouts.setdefault(tuple(row), line)
+    header: list[str] = []
+    seen: set[str] = set()
+    for layout in layouts:
+        header += [name for name in layout if column_key(name) not in seen]
+        seen.update(map(column_key, layout))
+    names = [header[place] for place in columns.choose(header, table)]
+
+    keys: dict[tuple[str, ...], list[str | None]] = {}
+    for layout, line in layouts.items():
+        keys[layout] = []
+        for name in names:
+            found = [layout[place] for place in matches(layout, name)]
+            if len(found) > 1:
+                raise table.broken(line, f"the keys {listed([repr(key) for key in found])} mean the same; keep one")
+            keys[layout].append(found[0] if found else None)
+    table.records = [(line, [row.get(key) for key in keys[tuple(row)]] if row else ()) for line, row in rows]
+    return table
+
+
+def _values(text: str, table: Table) -> Iterator[tuple[int, Any]]:
+    """The items of an array, or values that follow one another, each with the line on which it starts."""
+    # Numbers stay as they were written, so that the text 1.10 does not become 1.1.
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+
+    def skip(place: int) -> int:
+        return space.end() if (space := _SPACE.match(text, place)) else place
+
+    at, line, counted = skip(0), 1, 0
+    if array := text.startswith("[", at):
+        at = skip(at + 1)
+    while at < len(text) and not (array and text[at] == "]"):
+        line, counted = line + text.count("\n", counted, at), at
+        try:
+            value, at = decoder.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            where = f"line {error.lineno}, column {error.colno}"
+            raise table.broken(line, f"not valid JSON ({error.msg}: {where}); {_SHAPE}") from None
+        except (ValueError, RecursionError) as error:
+            raise table.broken(line, f"{error}; {_SHAPE}") from None
+        yield line, value
+        at = skip(at)
+        if text.startswith(",", at):
+            at = skip(at + 1)
+    if array and text[at:].strip() != "]":
+        problem = "there is more after the list" if at < len(text) else "the list is not closed, so may be cut short"
+        raise table.broken(text.count("\n", 0, at) + 1, f"{problem}; export it again as one list of objects")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    whole = dict(pairs)
+    if len(whole) < len(pairs):
+        [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {twice!r} is given twice")
+    return whole
+
+
+def _unwrap(whole: dict[str, Any], table: Table, columns: Columns) -> list[Any] | None:
+    """The rows of a file that is one object, as pandas and web services write. None if it is itself a row."""
+    values = list(whole.values())
+    if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
+        names = [str(name) for name in whole["columns"]]
+        if all(isinstance(row, list) and len(row) == len(names) for row in whole["data"]):
+            columns.choose(names, table)
+            return [dict(zip(names, row, strict=True)) for row in whole["data"]]
+    lists = [key for key, value in whole.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if lists and not columns.fits(list(whole)):
+        lists = [key for key in lists if columns.fits(list(whole[key][0]))] or lists[:1]
+        if len(lists) > 1:
+            raise DataError(f"{table.name} holds several lists of rows ({listed(lists)}); put each in its own file")
+        return whole[lists[0]]
+    if values and all(isinstance(value, list) for value in values):
+        if len({len(value) for value in values}) > 1:
+            sizes = listed([f"{key} has {len(value)}" for key, value in whole.items()])
+            raise DataError(f"{table.name}: the columns differ in length ({sizes}); give each one value a row")
+        return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+    if values and all(isinstance(value, dict) for value in values):
+        if columns.fits(list(values[0])):
+            return values
+        rows: dict[str, dict[str, Any]] = {}
+        for name, column in whole.items():
+            for index, value in column.items():
+                rows.setdefault(index, {})[name] = value
+        return list(rows.values())
+    return None
