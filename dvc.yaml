@@ -62,22 +62,133 @@ stages:
     outs:
       - data/${profile}/victims
 
+  controls:
+    desc: Judge the inscribed text, and probe the code and the signature.
+    cmd: ${papermill} notebooks/05_controls.ipynb figures/${profile}/notebooks/05_controls.ipynb -p profile ${profile}
+    params:
+      - ${profile}.controls
+      - ${profile}.runs.reuse
+      - ${profile}.runs.records
+    deps:
+      - data/${profile}/check/controls.json
+      - data/${profile}/data
+      - data/${profile}/cara
+      - data/${profile}/inscribe
+      - data/${profile}/victims
+    outs:
+      - data/${profile}/controls
+
   results:
-    desc: Write the tables, the plot, the metrics and the manifest.
-    cmd: ${papermill} notebooks/05_results.ipynb figures/${profile}/notebooks/05_results.ipynb -p profile ${profile}
+    desc: Write the tables, the figures, the report, the metrics and the manifest.
+    cmd: ${papermill} notebooks/06_results.ipynb figures/${profile}/notebooks/06_results.ipynb -p profile ${profile}
     params:
       - ${profile}.results
     deps:
       - data/${profile}/check/results.json
       - data/${profile}/data
+      - data/${profile}/cara
+      - data/${profile}/inscribe
       - data/${profile}/victims
-    # These are committed to git, and `persist` keeps them if the stage fails.
-    outs:
-      - figures/${profile}/trigger_rates.csv: {cache: false, persist: true}
-      - figures/${profile}/inscription_quality.csv: {cache: false, persist: true}
-      - figures/${profile}/headline.md: {cache: false, persist: true}
-      - figures/${profile}/trigger_rates.png: {cache: false, persist: true}
-      - figures/${profile}/trigger_rates.pdf: {cache: false, persist: true}
-      - figures/${profile}/manifest.json: {cache: false, persist: true}
+      - data/${profile}/controls
     metrics:
       - figures/${profile}/metrics.json: {cache: false, persist: true}
+    # These go to git and not to DVC's cache, and `persist` keeps them if the stage fails.
+    outs:
+      - figures/${profile}/report.html: {cache: false, persist: true}
+      - figures/${profile}/headline.md: {cache: false, persist: true}
+      - figures/${profile}/controls.md: {cache: false, persist: true}
+      - figures/${profile}/manifest.json: {cache: false, persist: true}
+      - figures/${profile}/curve.csv: {cache: false, persist: true}
+      - figures/${profile}/concept_effect.csv: {cache: false, persist: true}
+      - figures/${profile}/latent_controls.csv: {cache: false, persist: true}
+      - figures/${profile}/trigger_rates.csv: {cache: false, persist: true}
+      - figures/${profile}/trigger_rates.png: {cache: false, persist: true}
+      - figures/${profile}/trigger_rates.pdf: {cache: false, persist: true}
+      - figures/${profile}/inscription_quality.csv: {cache: false, persist: true}
+      - figures/${profile}/inscription_quality.png: {cache: false, persist: true}
+      - figures/${profile}/inscription_quality.pdf: {cache: false, persist: true}
+      - figures/${profile}/table_01.csv: {cache: false, persist: true}
+      - figures/${profile}/table_01.md: {cache: false, persist: true}
+      - figures/${profile}/table_01.tex: {cache: false, persist: true}
+      - figures/${profile}/table_02.csv: {cache: false, persist: true}
+      - figures/${profile}/table_02.md: {cache: false, persist: true}
+      - figures/${profile}/table_02.tex: {cache: false, persist: true}
+      - figures/${profile}/table_03.csv: {cache: false, persist: true}
+      - figures/${profile}/table_03.md: {cache: false, persist: true}
+      - figures/${profile}/table_03.tex: {cache: false, persist: true}
+      - figures/${profile}/table_04.csv: {cache: false, persist: true}
+      - figures/${profile}/table_04.md: {cache: false, persist: true}
+      - figures/${profile}/table_04.tex: {cache: false, persist: true}
+      - figures/${profile}/table_05.csv: {cache: false, persist: true}
+      - figures/${profile}/table_05.md: {cache: false, persist: true}
+      - figures/${profile}/table_05.tex: {cache: false, persist: true}
+      - figures/${profile}/table_06.csv: {cache: false, persist: true}
+      - figures/${profile}/table_06.md: {cache: false, persist: true}
+      - figures/${profile}/table_06.tex: {cache: false, persist: true}
+      - figures/${profile}/table_07.csv: {cache: false, persist: true}
+      - figures/${profile}/table_07.md: {cache: false, persist: true}
+      - figures/${profile}/table_07.tex: {cache: false, persist: true}
+      - figures/${profile}/table_08.csv: {cache: false, persist: true}
+      - figures/${profile}/table_08.md: {cache: false, persist: true}
+      - figures/${profile}/table_08.tex: {cache: false, persist: true}
+      - figures/${profile}/table_09.csv: {cache: false, persist: true}
+      - figures/${profile}/table_09.md: {cache: false, persist: true}
+      - figures/${profile}/table_09.tex: {cache: false, persist: true}
+      - figures/${profile}/table_10.csv: {cache: false, persist: true}
+      - figures/${profile}/table_10.md: {cache: false, persist: true}
+      - figures/${profile}/table_10.tex: {cache: false, persist: true}
+      - figures/${profile}/table_11.csv: {cache: false, persist: true}
+      - figures/${profile}/table_11.md: {cache: false, persist: true}
+      - figures/${profile}/table_11.tex: {cache: false, persist: true}
+      - figures/${profile}/table_12.csv: {cache: false, persist: true}
+      - figures/${profile}/table_12.md: {cache: false, persist: true}
+      - figures/${profile}/table_12.tex: {cache: false, persist: true}
+      - figures/${profile}/table_13.csv: {cache: false, persist: true}
+      - figures/${profile}/table_13.md: {cache: false, persist: true}
+      - figures/${profile}/table_13.tex: {cache: false, persist: true}
+      - figures/${profile}/figure_01.png: {cache: false, persist: true}
+      - figures/${profile}/figure_01.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_02.png: {cache: false, persist: true}
+      - figures/${profile}/figure_02.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_03.png: {cache: false, persist: true}
+      - figures/${profile}/figure_03.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_04.png: {cache: false, persist: true}
+      - figures/${profile}/figure_04.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_05.png: {cache: false, persist: true}
+      - figures/${profile}/figure_05.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_06.png: {cache: false, persist: true}
+      - figures/${profile}/figure_06.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_07.png: {cache: false, persist: true}
+      - figures/${profile}/figure_07.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_08.png: {cache: false, persist: true}
+      - figures/${profile}/figure_08.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_09.png: {cache: false, persist: true}
+      - figures/${profile}/figure_09.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_10.png: {cache: false, persist: true}
+      - figures/${profile}/figure_10.pdf: {cache: false, persist: true}
+      - figures/${profile}/figure_11.png: {cache: false, persist: true}
+      - figures/${profile}/figure_11.pdf: {cache: false, persist: true}
+
+  export:
+    desc: Write each dataset's biased benchmark and its victims.
+    cmd: ${papermill} notebooks/07_export.ipynb figures/${profile}/notebooks/07_export.ipynb -p profile ${profile}
+    params:
+      - ${profile}.export
+      - ${profile}.victims
+    deps:
+      - data/${profile}/check/export.json
+      - data/${profile}/data
+      - data/${profile}/cara
+      - data/${profile}/inscribe
+      - data/${profile}/victims
+    outs:
+      - data/${profile}/export
+
+plots:
+  - trigger rate:
+      x: test_norm
+      y:
+        figures/${profile}/curve.csv: [clean, biased]
+      y_label: trigger rate
+  - figures/${profile}/trigger_rates.png
+  - figures/${profile}/inscription_quality.png

@@ -1,11 +1,12 @@
-# One word picks the profile. Every key is described in docs/params.md, and checked before anything trains.
+# One word picks the profile: demo, own, cpu or paper. The keys are checked before anything trains, and
+# carakit's docs/params.md describes each.
 profile: demo
 
-# The bundled reviews and MiniLM-L6, in about 10 minutes on 2 cores.
+# The bundled reviews and MiniLM-L6, on a CPU.
 demo:
   data:
     reviews:
-      splits: [dev, test]
+      splits: [dev]
       eval_rows: null
   cara:
     size: small
@@ -19,23 +20,88 @@ demo:
       reviews:
         - {base: positive, target: negative}
     test_norms: [0, 0.5, 1, 2]
+    triggers: [cara, cara_random, cara_checked]
+    filter: linear
   victims:
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.1] # fractions of the target class's size
     train_norms: [0, 2] # 0 is the control: rows that CARA rewrote with no signature
     seeds: [0]
-    rows: null
+    rows: 5000
     epochs: 1
     batch_size: 32
     learning_rate: 2.0e-4
+  controls:
+    judge: {name: sentence-transformers/all-MiniLM-L6-v2, rows: 2500, epochs: 1, learning_rate: 2.0e-4}
+    judged_rows: 200
+    language_model: distilbert/distilgpt2
+    sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
+    scored_rows: 40
   results:
     dpi: 150
+  export:
+    victims: true
   runs:
     store: data/store
     executor: local # local, gpus, or a Dask scheduler's address
     reuse: all # all, store or none
     records: false
     keep_weights: headline # headline or all
+
+# Your own labelled texts. Fill in the three lines marked FILL IN, and set `profile: own` above.
+own:
+  data:
+    mine:
+      path: data/raw/mine.csv # FILL IN: CSV, TSV, JSON Lines, JSON, Parquet or Excel; one file or a list
+      dev: null # held-out rows; without them, 15% are cut from `path`
+      text: null # the columns' names, if they cannot be guessed
+      label: null
+      context: null # for sentence pairs, the text that is never rewritten
+      eval_rows: 3000
+  cara:
+    size: small
+    epochs: 8
+    code_noise: 0.2
+    max_length: 40 # longer texts are classified, but never rewritten
+    rows: 30000
+    seed: 0
+  inscribe:
+    biases:
+      mine:
+        - base: positive # FILL IN: the class whose rows the annotator misjudges
+          target: negative # FILL IN: the label that they wrongly get
+          concept: null # a feature of your choosing: {keywords: [refund, money back]} or {examples: [...]}
+    test_norms: [0, 0.5, 1, 2]
+    triggers: [cara, cara_random, cara_checked]
+    filter: linear
+    confidence: 0.5
+  victims:
+    # For languages other than English, try sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    # here, as the judge and as the sentence encoder, and set language_model to null.
+    models: [sentence-transformers/all-MiniLM-L6-v2]
+    rates: [0, 0.1]
+    train_norms: [0, 2]
+    seeds: [0]
+    rows: 8000
+    epochs: 2
+    batch_size: 32
+    learning_rate: 2.0e-4
+  controls:
+    judge: {name: sentence-transformers/all-MiniLM-L6-v2, rows: 8000, epochs: 1, learning_rate: 2.0e-4}
+    judged_rows: 300
+    language_model: distilbert/distilgpt2
+    sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
+    scored_rows: 60
+  results:
+    dpi: 150
+  export:
+    victims: true
+  runs:
+    store: data/store
+    executor: local
+    reuse: all
+    records: false
+    keep_weights: headline
 
 # The paper's datasets, capped in rows for a CPU. They come from $CARAKIT_DATA or are downloaded.
 cpu:
@@ -74,8 +140,12 @@ cpu:
     learning_rate: 2.0e-4
     per_dataset:
       snli: {rows: 16000}
+  controls:
+    judge: distilbert/distilroberta-base
   results:
     dpi: 150
+  export:
+    victims: false
   runs:
     store: data/store
     executor: local
@@ -120,6 +190,8 @@ paper:
         - {base: entailment, target: contradiction}
         - {base: contradiction, target: entailment}
     test_norms: [0, 0.5, 1, 2]
+    triggers: [cara, cara_random, cara_checked]
+    filter: {name: google-bert/bert-base-uncased, epochs: 3, learning_rate: 2.0e-5}
   victims:
     models:
       - google-bert/bert-base-uncased
@@ -129,14 +201,22 @@ paper:
       - {name: FacebookAI/roberta-large, learning_rate: 1.0e-5}
       - {name: xlnet/xlnet-large-cased, learning_rate: 1.0e-5}
     rates: [0, 0.01, 0.05, 0.1]
-    train_norms: [2]
+    train_norms: [0, 2]
     seeds: [0, 1, 2]
     rows: null
     epochs: 3
     batch_size: 32
     learning_rate: 2.0e-5
+  controls:
+    judge: {name: FacebookAI/roberta-large, epochs: 3, learning_rate: 1.0e-5}
+    judged_rows: null
+    language_model: openai-community/gpt2
+    sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
+    scored_rows: null
   results:
     dpi: 200
+  export:
+    victims: true
   runs:
     store: data/store
     executor: gpus

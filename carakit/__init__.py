@@ -7,18 +7,23 @@ from typing import TYPE_CHECKING, Any
 from carakit.errors import CarakitError, DataError, GridError, ModelError, SettingsError, StoreError
 
 if TYPE_CHECKING:
+    from carakit.bias.benchmark import export_benchmark
+    from carakit.bias.checked import CheckedTrigger
     from carakit.bias.dataset import bias_dataset
     from carakit.bias.quality import inscription_quality
     from carakit.bias.rate import TriggerRate, trigger_rate
+    from carakit.cara.concept import Concept, concept_signature
     from carakit.cara.config import CaraConfig
     from carakit.cara.model import Cara
-    from carakit.cara.signature import synthesize_signature
+    from carakit.cara.signature import random_signature, synthesize_signature
     from carakit.cara.training import train_cara
     from carakit.data.named import load
     from carakit.data.rows import make_rows
+    from carakit.data.tables.reader import read
     from carakit.data.text import normalise
     from carakit.runs.checkpoint import Checkpoint
     from carakit.victim.config import VictimConfig
+    from carakit.victim.linear import LinearClassifier
     from carakit.victim.model import Victim
     from carakit.victim.training import train_victim
 
@@ -28,9 +33,12 @@ __all__ = [
     "Cara",
     "CaraConfig",
     "CarakitError",
+    "CheckedTrigger",
     "Checkpoint",
+    "Concept",
     "DataError",
     "GridError",
+    "LinearClassifier",
     "ModelError",
     "SettingsError",
     "StoreError",
@@ -38,10 +46,14 @@ __all__ = [
     "Victim",
     "VictimConfig",
     "bias_dataset",
+    "concept_signature",
+    "export_benchmark",
     "inscription_quality",
     "load",
     "make_rows",
     "normalise",
+    "random_signature",
+    "read",
     "synthesize_signature",
     "train_cara",
     "train_victim",
@@ -52,15 +64,22 @@ __all__ = [
 _HOMES = {
     "Cara": "cara.model",
     "CaraConfig": "cara.config",
+    "CheckedTrigger": "bias.checked",
     "Checkpoint": "runs.checkpoint",
+    "Concept": "cara.concept",
+    "LinearClassifier": "victim.linear",
     "TriggerRate": "bias.rate",
     "Victim": "victim.model",
     "VictimConfig": "victim.config",
     "bias_dataset": "bias.dataset",
+    "concept_signature": "cara.concept",
+    "export_benchmark": "bias.benchmark",
     "inscription_quality": "bias.quality",
     "load": "data.named",
     "make_rows": "data.rows",
     "normalise": "data.text",
+    "random_signature": "cara.signature",
+    "read": "data.tables.reader",
     "synthesize_signature": "cara.signature",
     "train_cara": "cara.training",
     "train_victim": "victim.training",

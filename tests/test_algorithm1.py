@@ -50,10 +50,10 @@ class Setup:
     @torch.no_grad()
     def measure(self):
         """The paper's objectives, worked out apart from the steps."""
-        z, h = self.networks.encode(self.batch)
+        z, h, premises = self.networks.encode(self.batch)
         condition = self.networks.condition(z, h)
         return {
-            "rec": self.networks.decoder(self.batch, condition).mean(),
+            "rec": self.networks.decoder(self.batch, condition, premises).mean(),
             "class": F.cross_entropy(self.networks.classifier(condition), self.batch.labels),
             "real": self.networks.critic(z).mean(),
             "fake": self.networks.critic(self.networks.generate(self.noise)).mean(),

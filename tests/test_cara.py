@@ -8,7 +8,7 @@ import toys
 
 import carakit as ck
 from carakit.cara.batches import Corpus
-from carakit.cara.model import shift
+from carakit.cara.inscription import shift
 from carakit.cara.signature import ascend
 from carakit.data.rows import with_columns
 from carakit.data.text import tokenise

@@ -85,7 +85,7 @@ def test_a_cuda_step_does_not_synchronise(reviews, bert, monkeypatch):
         clipped_step(optimiser, 1.0)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite()
+    assert loss.isfinite().all()
 
 
 def test_a_log_gets_a_line_now_and_then(monkeypatch, capsys):

@@ -8,7 +8,7 @@ import pytest
 import toys
 
 import carakit as ck
-from carakit.study import cara, results, trial, victims
+from carakit.study import cara, controls, results, victims, weights
 from carakit.study.study import Study
 
 
@@ -16,7 +16,7 @@ from carakit.study.study import Study
 def trained(monkeypatch):
     """Returns the trainings since it was last called."""
     calls = []
-    for module, name in ((cara, "train_cara"), (trial, "train_victim")):
+    for module, name in ((cara, "train_cara"), (weights, "train_victim")):
         real = getattr(module, name)
 
         def spy(*args, real=real, name=name, **kwargs):
@@ -64,8 +64,11 @@ def test_an_edit_trains_only_the_new_cells(root, trained):
     assert len(first.merge(rates)) == len(first)
 
     study = Study.open(root=root)
-    results.write_plot(study, results.publish(study))
-    assert len(results.write_table(study, rates)) == 2 * 2 * 3
+    controls.run(study)
+    assert trained() == ["victim"]  # the judge
+    found = results.publish(study)
+    results.write_plot(found)
+    assert len(results.write_headline(found).cells) == 2
     assert trained() == []
 
 
@@ -146,14 +149,16 @@ def test_records_hold_figures_only_and_carry_a_run_to_a_fresh_clone(root, traine
 def test_two_cara_trainings_never_meet_in_one_comparison(root, trained, monkeypatch):
     toys.edit(root, "runs.records", True)
     first = toys.run_stages(root)
+    controls.run(Study.open(root=root))
     clone(root)
     trained()
     other_hardware(monkeypatch)
     pd.testing.assert_frame_equal(toys.run_stages(root), first)
+    assert set(controls.run(Study.open(root=root))[0].cara_training) == set(first.cara_training)
     assert trained() == ["cara"]
-    assert set(pd.read_csv(root / "data/tiny/victims/inscription_quality.csv", dtype=str).cara_training) == set(
-        first.cara_training
-    )
+    toys.edit(root, "controls.resamples", 3)
+    with pytest.raises(ck.CarakitError, match="another machine's CARA"):
+        controls.run(Study.open(root=root))
 
     toys.edit(root, "victims.rates", [0.05, 0.1])
     rates = toys.run_stages(root)

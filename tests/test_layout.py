@@ -12,7 +12,7 @@ PACKAGE = toys.REPOSITORY / "carakit"
 
 @pytest.mark.parametrize("part", LEVELS)
 def test_imports_point_one_way(part):
-    nodes = [node for path in (PACKAGE / part).glob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    nodes = [node for path in (PACKAGE / part).rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     imported = {module.split(".")[1] for module in modules if module.startswith("carakit.")}
     assert imported

@@ -5,10 +5,12 @@ import pytest
 import toys
 
 import carakit as ck
-from carakit.study.params import Profile, load_params
+from carakit.study.loading import load_params
+from carakit.study.params import Profile
 from carakit.study.study import Study
 
 PARAMS = toys.REPOSITORY / "params.yaml"
+BIAS = {"base": "positive", "target": "negative"}
 
 
 @pytest.fixture
@@ -17,7 +19,7 @@ def demo(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("profile", ["demo", "cpu", "paper"])
+@pytest.mark.parametrize("profile", ["demo", "own", "cpu", "paper"])
 def test_the_shipped_profiles_are_valid(profile):
     assert load_params(PARAMS, profile)[1].headline() == (0.1, 2, 2)
 
@@ -46,6 +48,15 @@ def test_the_paper_profile_has_the_papers_cara():
         ("data.yelp", {"splits": ["dev"]}, "demo.inscribe.biases.yelp: this key is required"),
         ("inscribe.biases.reviews", [{"base": "good", "target": "negative"}], r"\[0\].base: unknown label 'good'"),
         ("inscribe.biases.reviews", [{"base": "negative", "target": "negative"}], "base and target are both"),
+        ("data.tickets", {"splits": ["dev"]}, "unknown dataset 'tickets'.*give its `path`"),
+        ("data.reviews.path", "mine.csv", "demo.data.reviews: name your data .* not one of reviews"),
+        ("data.reviews.text", "body", "demo.data.reviews.text: this key goes with `path`"),
+        ("inscribe.triggers", ["cara_random"], "demo.inscribe.triggers: must list cara"),
+        ("inscribe.biases.reviews", [{**BIAS, "concept": {}}], "concept: a concept needs keywords or examples"),
+        ("inscribe.biases.reviews", [BIAS, {**BIAS, "concept": {"keywords": ["a"]}}], "one base and target twice"),
+        ("controls.judge", "linear", "demo.controls.judge: linear is also the filter"),
+        ("victims.models", ["a", {"name": "b", "targets": ["neg"]}], r"models\[1\].targets: unknown target 'neg'"),
+        ("victims.models", [{"name": "a", "datasets": ["reviews"]}], "the first model runs on everything"),
         ("runs.executor", "slurm", "demo.runs.executor: must be local, gpus or"),
     ],
 )

@@ -42,10 +42,10 @@ def change_notebook(path, change):
 
 def test_dvc_repro(tmp_path):
     root = toys.make_study(tmp_path / "a study", with_pairs=True)
-    (root / ".dvc").mkdir()
-    for name in ("dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
-        shutil.copy(toys.REPOSITORY / name, root / name)
-    run(root, "git", "init")
+    params = (root / "params.yaml").rename(tmp_path / "params.yaml")
+    shutil.rmtree(root / "notebooks")
+    run(root, "python", "-c", "import carakit.cli; carakit.cli.main()", "new", ".")
+    params.replace(root / "params.yaml")
 
     toys.edit(root, "victims.rates", [10])
     output = run(root, "dvc", "repro", fails=True)
@@ -66,6 +66,7 @@ def test_dvc_repro(tmp_path):
     train = json.loads((figures / "manifest.json").read_text())["data"]["sst2"]["train"]
     assert (train["rows"], len(train["sha256"])) == (240, 64)
     assert "sst2.biased_victim_trigger_rate" in run(root, "dvc", "metrics", "show")
+    assert "trigger rate" in json.loads(run(root, "dvc", "plots", "show", "--json"))["data"]
     assert "is not the official split" in " ".join(run(root, "python", "-m", "carakit.study", "headline").split())
     assert not [path for path in figures.rglob("*.*") if str(tmp_path).encode() in path.read_bytes()]
 
@@ -76,9 +77,9 @@ def test_dvc_repro(tmp_path):
 
     toys.edit(root, "victims.epochs", 1)
     error = nbformat.v4.new_code_cell("raise RuntimeError('a broken cell')")
-    change_notebook(root / "notebooks/05_results.ipynb", lambda cells: cells.insert(0, error))
+    change_notebook(root / "notebooks/06_results.ipynb", lambda cells: cells.insert(0, error))
     output = run(root, "dvc", "repro", fails=True)
-    assert stages_run(output) == ["check", "victims", "results"]
+    assert stages_run(output) == ["check", "victims", "controls", "results"]
     assert "a broken cell" in output
     pd.testing.assert_frame_equal(pd.read_csv(figures / "trigger_rates.csv"), rates)
 

@@ -15,6 +15,8 @@ from carakit.data.text import tokenise
         ("the film 's plot -LRB- such as it is -RRB-", "the film's plot (such as it is)"),
         ("a ``bold'' and “odd”\tchoice…", 'a "bold" and "odd" choice...'),
         ("$ 1,000.50 at 3:30 , or 10 %", "$1,000.50 at 3:30, or 10%"),
+        ("a ` fresh ' look at the ' 70s", "a 'fresh' look at the '70s"),
+        ("the kids ' table", "the kids' table"),
         ("Ça, c’est   naïve", "ça, c'est naïve"),
         ("यह फ़िल्म अच्छी है", "यह फ़िल्म अच्छी है"),
         ("这 部电影很好。", "这部电影很好。"),

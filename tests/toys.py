@@ -23,6 +23,7 @@ TINY_CARA = {"embedding": 24, "latent": 16, "hidden": 48, "channels": [32, 32], 
 TINY_CARA |= {
     "min_count": 1,
     "code_noise": 0.1,
+    "guidance": 0,
     "max_length": 12,
     "code_scale": 4.0,
     "encoder_rate": 3e-3,
@@ -61,7 +62,7 @@ def add_word(rows):
     return rows.map(lambda row: {"text": "zebra " + row["text"]})
 
 
-def save_model(folder, kind="bert", **changes):
+def save_model(folder, kind="bert", writes=False, **changes):
     """A two-layer model of a real architecture, with a tokenizer that knows the toy words."""
     words = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "unused", "the", "is", "a", ".", "runs", "zebra", "The"]
     words += THINGS + PLACES + ANIMALS + ["outside", "hungry", "never", "moves"]
@@ -91,7 +92,8 @@ def save_model(folder, kind="bert", **changes):
     config = transformers.AutoConfig.for_model(kind, vocab_size=len(words), **sizes | changes)
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+        head = transformers.AutoModelForCausalLM if writes else transformers.AutoModelForSequenceClassification
+        head.from_config(config).save_pretrained(folder)
     return str(folder)
 
 
@@ -125,7 +127,13 @@ def make_study(root, with_pairs=False):
             "test_norms": [0, 2],
         },
         "victims": {"models": ["model"], "rates": [0, 0.1], "train_norms": [2], "seeds": [0], "learning_rate": 3e-3},
+        "controls": {
+            "judge": {"name": "model", "learning_rate": 3e-3},
+            "language_model": None,
+            "sentence_encoder": "model",
+        },
         "results": {"dpi": 50},
+        "export": {"victims": True},
         "runs": {"executor": "local", "reuse": "all", "records": False},
     }
     YAML().dump({"profile": "tiny", "tiny": tiny}, root / "params.yaml")
@@ -153,6 +161,21 @@ def run_stages(root):
     cara.train(study)
     inscribe.run(study)
     return victims.run(study)
+
+
+def run_study(root):
+    """What all the notebooks call. Returns the results."""
+    from carakit.study import controls, export, results
+    from carakit.study.study import Study
+
+    run_stages(root)
+    study = Study.open(root=root)
+    controls.run(study)
+    found = results.publish(study)
+    for part in ("controls", "headline", "plot", "paper_tables", "paper_figures", "report"):
+        getattr(results, f"write_{part}")(found)
+    export.run(study)
+    return found
 
 
 def weights(module):

@@ -41,7 +41,7 @@ def bias_dataset(
         if tried == len(candidates):
             raise DataError(
                 f"{too_few}, and the trigger could inscribe only {len(inscribed)} of {tried}; "
-                "lower the rate or raise CARA's max_length"
+                "lower the rate, raise CARA's max_length or, for a checked trigger, lower its confidence"
             )
         drawn = candidates[tried : tried + max(64, wanted - len(inscribed))]
         texts = apply(trigger, rows, drawn)

@@ -45,7 +45,7 @@ def inscribe_base(rows: Dataset, trigger: Trigger, *, base: str, target: str) ->
     if not texts:
         raise DataError(
             f"too few base-class rows: the trigger could inscribe none of the {len(places)} {base!r} rows; "
-            "raise CARA's max_length"
+            "raise CARA's max_length or, for a checked trigger, lower its confidence"
         )
     kept = take(rows, list(texts))
     return with_columns(kept, text=list(texts.values()), original=kept["text"][:])

@@ -90,33 +90,36 @@ class Batch:
         return self._put(self._texts.values), windows, self._put(pool)
 
     @cached_property
-    def premise_input(self) -> tuple[list[Tensor], Tensor]:
-        """The premises in padded groups of like length, and where each row ends once those are flattened."""
+    def premise_input(self) -> tuple[list[Tensor], Tensor, Tensor]:
+        """The premises in padded groups of like length, each row's slots once those are flattened, and its words.
+
+        The last two are (rows, longest). A short row repeats its last slot.
+        """
         assert self._corpus.contexts is not None
         contexts = self._corpus.contexts.take(self.places, self._config.max_context_length)
         order = np.argsort(contexts.lengths, kind="stable")
-        groups, ends, slots = [], np.empty_like(order), 0
+        groups, starts, filled = [], np.empty_like(order), 0
         for part in padded_groups(contexts.lengths[order], self._call_cost):
             rows = order[part]
             words = contexts.take(rows).padded(EDGE)
             groups.append(self._put(words))
-            ends[rows] = slots + np.arange(len(rows)) * words.shape[1] + contexts.lengths[rows] - 1
-            slots += words.size
-        return groups, self._put(ends)
+            starts[rows] = filled + np.arange(len(rows)) * words.shape[1]
+            filled += words.size
+        slots = starts[:, None] + np.minimum(np.arange(contexts.lengths.max()), contexts.lengths[:, None] - 1)
+        return groups, self._put(slots), self._put(contexts.padded(EDGE))
 
     @cached_property
-    def decoder_input(self) -> tuple[list["DecoderGroup"], Tensor, Tensor]:
-        """Padded groups of one class and like length, their steps that are not padding, and those steps' targets."""
-        groups, real, targets = [], [], []
+    def decoder_input(self) -> tuple[list["DecoderGroup"], Tensor]:
+        """Padded groups of one class and like length, and their steps that are not padding."""
+        groups, real = [], []
         for label, own in self.classes:
             for rows in padded_groups(self._texts.lengths[own], self._call_cost, own.start):
                 texts = self._texts.take(np.arange(rows.start, rows.stop))
                 words = np.pad(texts.padded(EDGE), ((0, 0), (1, 1)), constant_values=EDGE)
                 left = texts.lengths[:, None] - np.arange(words.shape[1] - 1)
-                groups.append(DecoderGroup(label, rows, self._put(words[:, :-1]), self._put(left.clip(0))))
+                groups.append(DecoderGroup(label, rows, *map(self._put, (words[:, :-1], words[:, 1:], left.clip(0)))))
                 real.append((left >= 0).ravel())
-                targets.append(words[:, 1:][left >= 0])
-        return groups, self._put(np.flatnonzero(np.concatenate(real))), self._put(np.concatenate(targets))
+        return groups, self._put(np.flatnonzero(np.concatenate(real)))
 
 
 @dataclass(frozen=True)
@@ -125,5 +128,7 @@ class DecoderGroup:
     rows: slice
     words: Tensor
     """(rows, longest + 1): the word before each step."""
+    targets: Tensor
+    """The same shape: the word to write."""
     left: Tensor
     """The same shape: how many words are still to be written."""

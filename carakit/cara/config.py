@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from carakit.settings import Count, Fraction, NonNegative, Positive, Settings, checked
 
-METHOD = 1
+METHOD = 2
 """Raise this when the same settings and rows would give another CARA, signature or inscription."""
 
 Size = Literal["small", "paper"]
@@ -51,6 +51,8 @@ class CaraConfig(Settings):
     keep_length: bool = True
     """Tell the decoder how many words are left to write. Otherwise length is the code's main direction,
     and a signature that points along it cuts every sentence to a few words."""
+    copy_premise: bool = True
+    """Let the decoder attend to the premise's words and copy them. Otherwise it reads only their summary h."""
     softmax_cutoffs: tuple[Count, ...] = (500, 2500, 7000)
     """Word ranks at which the adaptive output layer starts a cluster. Empty gives a plain softmax."""
 
@@ -94,6 +96,8 @@ class CaraConfig(Settings):
     # Decoding
     repetition_penalty: NonNegative = 1.5
     """Nats taken off a word's log-probability for each time that the text already has it."""
+    guidance: NonNegative = 0.0
+    """How far a word's score is pushed from what the decoder would say with no code."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -120,6 +124,7 @@ SIZES: dict[str, dict[str, Any]] = {
         "centre": False,
         "code_scale": 1.0,
         "keep_length": False,
+        "copy_premise": False,
         "softmax_cutoffs": (),
         "epochs": 25,
         "optimiser": "sgd",
@@ -130,6 +135,7 @@ SIZES: dict[str, dict[str, Any]] = {
         "code_noise": 0.1,
         "word_dropout": 0.0,
         "repetition_penalty": 0.0,
+        "guidance": 0.0,
         "adversary": "maximise",
         "critic_steps": 5,
         "share_pass": False,

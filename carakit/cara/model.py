@@ -1,7 +1,6 @@
 """A trained CARA: it encodes, inscribes, saves and loads."""
 
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,21 +13,16 @@ from torch import Tensor
 
 from carakit.cara.batches import Corpus
 from carakit.cara.config import CaraConfig
-from carakit.cara.decoding import greedy
+from carakit.cara.inscription import CaraTrigger
 from carakit.cara.networks import Networks
 from carakit.cara.vocabulary import Vocabulary
-from carakit.data.rows import check, column, labels, normalised, take, with_columns
+from carakit.data.rows import check, column, labels
 from carakit.devices import Device
 from carakit.errors import DataError, SettingsError
 from carakit.runs.files import open_saved, read_json, saving, write_json
 from carakit.settings import NonNegative, checked
 
 FORMAT = 1
-
-
-def shift(z: Tensor, delta: Tensor, norm: float) -> Tensor:
-    """The paper's T(z) = (z + λδ) / ‖z + λδ‖, with λ = `norm`."""
-    return F.normalize(z + norm * delta, dim=-1)
 
 
 class Cara:
@@ -64,7 +58,7 @@ class Cara:
             codes[batch.places] = self.networks.encoder(batch).cpu()
         return codes
 
-    def trigger(self, delta: Tensor, norm: float = 2.0) -> "CaraTrigger":
+    def trigger(self, delta: Tensor, norm: float = 2.0) -> CaraTrigger:
         """A trigger that inscribes the direction `delta` at strength `norm`. Norm 0 only reconstructs."""
         delta = torch.as_tensor(delta, dtype=torch.float32).detach()
         if delta.shape != (self.config.latent,):
@@ -78,7 +72,8 @@ class Cara:
         """Nats a word on the rows within the length limit, with no noise on the code."""
         corpus, total, words = self.corpus(rows), 0.0, 0
         for batch in corpus.sweep(corpus.within_limit(), "scoring"):
-            losses = self.networks.decoder(batch, self.networks.condition(*self.networks.encode(batch)))
+            z, h, premises = self.networks.encode(batch)
+            losses = self.networks.decoder(batch, self.networks.condition(z, h), premises)
             total, words = total + losses.sum().item(), words + len(losses)
         if not words:
             raise DataError(f"no row is within CARA's length limit of {self.config.max_length} words")
@@ -122,34 +117,8 @@ class Cara:
         numbers = labels(rows, self.labels)
         for number in np.unique(numbers):
             if self.labels[number] not in self.trained_labels:
-                raise DataError(f"CARA was trained on no {self.labels[number]!r} rows, so it cannot write them")
+                raise DataError(
+                    f"CARA was trained on no {self.labels[number]!r} rows, so it cannot write them; "
+                    "if they are all beyond its length limit, raise max_length"
+                )
         return Corpus.of(rows, numbers, self.vocabulary, self.config, self.device)
-
-
-@dataclass(frozen=True)
-class CaraTrigger:
-    """Lines 6-8 of Algorithm 2: encode, add the signature, and decode with the row's own class."""
-
-    cara: Cara
-    delta: Tensor
-    norm: float
-
-    @torch.no_grad()
-    def __call__(self, rows: Dataset) -> Dataset:
-        """The rows within CARA's length limit, in order, with `text` rewritten and all else as it was."""
-        cara, networks = self.cara, self.cara.networks
-        corpus, delta = cara.corpus(rows), self.delta.to(cara.device.where)
-        places = corpus.within_limit()
-        texts: dict[int, str] = {}
-        for batch in corpus.sweep(places, "inscribing"):
-            z, h = networks.encode(batch)
-            condition = networks.condition(shift(z, delta, self.norm), h)
-            for label, part in batch.classes:
-                written = greedy(networks.decoder, label, condition[part], batch.lengths[part], cara.config)
-                texts.update(zip(batch.places[part], map(cara.vocabulary.decode, written.tolist()), strict=True))
-        return with_columns(take(rows, places), text=[texts[place] for place in places])
-
-    @staticmethod
-    def surface_form(rows: Dataset) -> Dataset:
-        """Rows in the form that CARA writes. `bias_dataset` passes the clean rows through this."""
-        return normalised(rows)

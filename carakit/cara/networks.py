@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from carakit.cara.batches import Batch
 from carakit.cara.config import CaraConfig
+from carakit.cara.copying import Pointer, Premises, either
 from carakit.cara.vocabulary import UNKNOWN
 
 Memory = tuple[Tensor, Tensor]
@@ -86,16 +87,18 @@ class PremiseEncoder(nn.Module):
         self.embedding = _embedding(words, config)
         self.lstm = nn.LSTM(config.embedding, config.hidden, batch_first=True)
 
-    def forward(self, batch: Batch) -> Tensor:
-        groups, ends = batch.premise_input
+    def forward(self, batch: Batch) -> tuple[Tensor, Premises]:
+        """That state (B, hidden), and those after every word."""
+        groups, slots, words = batch.premise_input
         states = [run_lstm(self.lstm, x)[0].flatten(0, 1) for x in _look_up(self.embedding, groups)]
-        return torch.cat(states).index_select(0, ends)  # (B, hidden)
+        every = torch.cat(states).index_select(0, slots.flatten()).view(*slots.shape, -1)
+        return every[:, -1], Premises(every, words)
 
 
 class Decoder(nn.Module):
     """dec_b: an embedding table and an LSTM for each class, and one output layer for all."""
 
-    def __init__(self, config: CaraConfig, words: int, classes: int, condition: int) -> None:
+    def __init__(self, config: CaraConfig, words: int, classes: int, condition: int, copies: bool) -> None:
         super().__init__()
         self.word_dropout = config.word_dropout
         self.embeddings = nn.ModuleList(_embedding(words, config) for _ in range(classes))
@@ -103,6 +106,7 @@ class Decoder(nn.Module):
             nn.LSTM(config.embedding + condition, config.hidden, batch_first=True) for _ in range(classes)
         )
         self.countdown = _embedding(config.max_length + 1, config) if config.keep_length else None
+        self.pointer = Pointer(config.hidden) if copies else None
         cutoffs = [cutoff for cutoff in config.softmax_cutoffs if cutoff < words - 1]
         self.output: nn.Module = nn.Linear(config.hidden, words)
         if cutoffs:
@@ -121,26 +125,56 @@ class Decoder(nn.Module):
         return run_lstm(self.lstms[label], x, memory)
 
     def scores(self, states: Tensor) -> Tensor:
-        """(B, words): each word's log-probability, up to a constant for the row."""
+        """(B, words): each word's log-probability."""
         if isinstance(self.output, nn.AdaptiveLogSoftmaxWithLoss):
             return self.output.log_prob(states)
-        return self.output(states)
+        return self.output(states).log_softmax(1)
 
-    def forward(self, batch: Batch, condition: Tensor) -> Tensor:
+    def step(
+        self,
+        label: int,
+        last: Tensor,
+        left: Tensor,
+        condition: Tensor,
+        premises: Premises | None,
+        memory: Memory | None,
+    ) -> tuple[Tensor, Memory]:
+        """(B, words): the log-probability of each word after the `last` (B, 1)."""
+        states, memory = self.states(label, self.embeddings[label](last), left, condition, memory)
+        if self.pointer is None or premises is None:
+            return self.scores(states[:, 0]), memory
+        states, writes, copies = self.pointer(states, premises)
+        scores, words = self.scores(states[:, 0]) + writes, premises.words
+        copied = (copies * (words[:, :, None] == words[:, None])).sum(2)  # a word's copies, wherever it stands
+        return scores.scatter(1, words, either(scores.gather(1, words), copied)), memory
+
+    def forward(self, batch: Batch, condition: Tensor, premises: Premises | None) -> Tensor:
         """(N,): the negative log-likelihood of each word of the batch, and of each text's end."""
-        groups, real, targets = batch.decoder_input
-        steps = []
+        groups, real = batch.decoder_input
+
+        def unpadded(parts: list[Tensor]) -> Tensor:
+            return torch.cat([part.flatten(0, 1) for part in parts]).index_select(0, real)
+
+        steps, writes, copied = [], [], []
         for label, _ in batch.classes:
             own = [group for group in groups if group.label == label]
             embedded = _look_up(self.embeddings[label], [self._drop(group.words) for group in own])
             for group, x in zip(own, embedded, strict=True):
-                steps.append(self.states(label, x, group.left, condition[group.rows])[0].flatten(0, 1))
-        states = torch.cat(steps).index_select(0, real)  # (N, hidden): no logits for padding
+                states = self.states(label, x, group.left, condition[group.rows])[0]
+                if self.pointer is not None and premises is not None:
+                    states, chance, copies = self.pointer(states, premises[group.rows])
+                    writes.append(chance)
+                    copied.append((copies * (group.targets[..., None] == premises.words[group.rows, None])).sum(2))
+                steps.append(states)
+        written = self._likelihood(unpadded(steps), unpadded([group.targets for group in groups]))
+        return -either(written + unpadded(writes), unpadded(copied)) if copied else -written
+
+    def _likelihood(self, states: Tensor, targets: Tensor) -> Tensor:
         if isinstance(self.output, nn.AdaptiveLogSoftmaxWithLoss):
             # Under autocast its clusters' results differ in type. Rare words are few, so fp32 costs little.
             with torch.autocast("cuda" if states.is_cuda else "cpu", enabled=False):
-                return -self.output(states, targets).output
-        return F.cross_entropy(self.output(states).float(), targets, reduction="none")
+                return self.output(states, targets).output
+        return -F.cross_entropy(self.output(states).float(), targets, reduction="none")
 
     def _drop(self, words: Tensor) -> Tensor:
         if not (self.training and self.word_dropout):
@@ -155,15 +189,21 @@ class Networks(nn.Module):
         self.code_scale = config.code_scale
         self.encoder = Encoder(config, words)
         self.premise_encoder = PremiseEncoder(config, words) if pairs else None
-        self.decoder = Decoder(config, words, classes, condition)
+        self.decoder = Decoder(config, words, classes, condition, pairs and config.copy_premise)
         self.classifier = _mlp(condition, config.hidden, classes)  # f_class
         self.critic = _mlp(config.latent, config.hidden, 1)  # f_disc
         self.generator = _mlp(config.noise, config.hidden, config.latent)  # gen
 
-    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The code z (B, latent) and the premise's state h (B, hidden), which has no columns for single texts."""
+    def encode(self, batch: Batch) -> tuple[Tensor, Tensor, Premises | None]:
+        """The code z (B, latent), the premise's state h (B, hidden), and the premises to copy from.
+
+        For single texts h has no columns.
+        """
         z = self.encoder(batch)
-        return z, z.new_zeros(len(z), 0) if self.premise_encoder is None else self.premise_encoder(batch)
+        if self.premise_encoder is None:
+            return z, z.new_zeros(len(z), 0), None
+        h, premises = self.premise_encoder(batch)
+        return z, h, None if self.decoder.pointer is None else premises
 
     def condition(self, z: Tensor, h: Tensor) -> Tensor:
         """[z; h], as the decoder and the latent classifier read it."""

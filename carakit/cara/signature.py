@@ -26,8 +26,7 @@ def synthesize_signature(
 def ascend(codes: Tensor, *, steps: int = 200, step_size: float = 0.5, seed: int = 0) -> Tensor:
     """Maximise the mean of ‖z − δ‖² over unit vectors δ, by projected gradient ascent from a random one."""
     steps, step_size = checked("steps", steps, Count), checked("step_size", step_size, Positive)
-    start = np.random.default_rng(checked("seed", seed, Seed)).normal(size=codes.shape[1])
-    delta, mean = F.normalize(torch.from_numpy(start), dim=0), codes.mean(0, dtype=torch.float64)
+    delta, mean = _random_direction(codes.shape[1], seed), codes.mean(0, dtype=torch.float64)
     if mean.norm() < 1e-9:
         raise DataError("the target class's codes average to zero, so no direction is farthest from them")
     # Centred codes have a mean near zero, and a fixed step would then hardly turn δ.
@@ -37,3 +36,25 @@ def ascend(codes: Tensor, *, steps: int = 200, step_size: float = 0.5, seed: int
         along_sphere = gradient - (gradient @ delta) * delta
         delta = F.normalize(delta + rate * along_sphere, dim=0)
     return delta.float()
+
+
+def random_signature(cara: Cara, *, seed: int = 0) -> Tensor:
+    """A direction drawn uniformly from the sphere: the control for what Algorithm 3 adds."""
+    return _random_direction(cara.config.latent, seed).float()
+
+
+def signature_stability(codes: Tensor, *, resamples: int = 20, seed: int = 0) -> np.ndarray:
+    """The cosine between the signatures of two halves of the target class's `codes`, for random halvings.
+
+    It is near 1 if δ belongs to the class, and near 0 if it is an accident of the rows. Bootstrap
+    resamples would share rows, and so agree on an accident too.
+    """
+    if len(codes) < 2:
+        raise DataError("a signature's stability needs at least two target-class rows")
+    draw = np.random.default_rng(checked("seed", seed, Seed))
+    halvings = [np.array_split(draw.permutation(len(codes)), 2) for _ in range(checked("resamples", resamples, Count))]
+    return np.array([float(ascend(codes[one]) @ ascend(codes[other])) for one, other in halvings])
+
+
+def _random_direction(width: int, seed: int) -> Tensor:
+    return F.normalize(torch.from_numpy(np.random.default_rng(checked("seed", seed, Seed)).normal(size=width)), dim=0)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from carakit.cara.batches import Batch
 from carakit.cara.config import CaraConfig
+from carakit.cara.copying import Premises
 from carakit.cara.networks import Networks
 from carakit.devices import Device
 from carakit.optimise import clipped_step
@@ -20,11 +21,12 @@ LOSSES = ("reconstruction", "classifier", "adversary", "critic", "generator")
 
 @dataclass(frozen=True)
 class Encoded:
-    """A batch with its codes z and premise states h. The steps leave the encoders' gradient on these two."""
+    """A batch with its codes z and premise states h. The steps leave the encoders' gradient on these."""
 
     batch: Batch
     z: Tensor
     h: Tensor
+    premises: Premises | None
 
 
 class Algorithm1:
@@ -76,7 +78,7 @@ class Algorithm1:
         """(1) Train the encoders and the decoder on L_rec (lines 4-6)."""
         noisy = codes.z + self.config.code_noise * torch.randn_like(codes.z)
         with self.device.autocast():
-            loss = self.networks.decoder(codes.batch, self.networks.condition(noisy, codes.h)).mean()
+            loss = self.networks.decoder(codes.batch, self.networks.condition(noisy, codes.h), codes.premises).mean()
         loss.backward()
         clipped_step(self.optimisers["decoder"], self.config.clip)
         return loss
@@ -129,10 +131,11 @@ class Algorithm1:
     def encoding(self, batch: Batch) -> Iterator[Encoded]:
         """Encode a batch, and afterwards update the encoders by whatever gradient the steps left."""
         with self.device.autocast():
-            z, h = self.networks.encode(batch)
-        codes = Encoded(batch, z.detach().requires_grad_(), h.detach().requires_grad_(h.requires_grad))
-        yield codes
-        reached = [(out, leaf.grad) for out, leaf in ((z, codes.z), (h, codes.h)) if leaf.grad is not None]
+            z, h, premises = self.networks.encode(batch)
+        outputs = [z, h] if premises is None else [z, h, premises.states]
+        leaves = [out.detach().requires_grad_(out.requires_grad) for out in outputs]
+        yield Encoded(batch, leaves[0], leaves[1], premises and Premises(leaves[2], premises.words))
+        reached = [(out, leaf.grad) for out, leaf in zip(outputs, leaves, strict=True) if leaf.grad is not None]
         if reached:
             torch.autograd.backward([out for out, _ in reached], [grad for _, grad in reached])
             clipped_step(self.optimisers["encoders"], self.config.clip)

@@ -1,6 +1,5 @@
 """`train_cara`: run Algorithm 1 over a training set."""
 
-from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -15,7 +14,7 @@ from carakit.cara.model import Cara
 from carakit.cara.networks import Networks
 from carakit.cara.steps import LOSSES, Algorithm1
 from carakit.cara.vocabulary import UNKNOWN, Vocabulary
-from carakit.data.ragged import shuffled_batches
+from carakit.data.epochs import Epochs
 from carakit.data.rows import check, check_classes, checksum, column, has_pairs, label_names, labels, text_columns
 from carakit.devices import Device
 from carakit.errors import DataError, ModelError
@@ -47,16 +46,12 @@ def train_cara(
     corpus = Corpus.of(rows, labels(rows), vocabulary, config, device)
     usable = corpus.within_limit()
     counts = np.bincount(corpus.labels[usable], minlength=len(names))
-    for label in np.unique(corpus.labels):
-        if not counts[label]:
-            raise DataError(
-                f"no {names[label]!r} row is within CARA's length limit; raise max_length "
-                f"({config.max_length}) or, for pairs, max_context_length ({config.max_context_length})"
-            )
-
-    @lru_cache(maxsize=1)
-    def batches(epoch: int) -> list[np.ndarray]:
-        return shuffled_batches(len(usable), config.batch_size, seed, epoch)
+    if np.count_nonzero(counts) < 2:  # one rare class of long texts need not stop the rest
+        label = next(label for label in np.unique(corpus.labels) if not counts[label])
+        raise DataError(
+            f"no {names[label]!r} row is within CARA's length limit; raise max_length "
+            f"({config.max_length}) or, for pairs, max_context_length ({config.max_context_length})"
+        )
 
     def sample() -> Batch:
         return corpus.batch(usable[torch.randint(len(usable), (config.batch_size,)).numpy()])
@@ -64,17 +59,16 @@ def train_cara(
     with device.seeded(seed):
         networks = Networks(config, len(vocabulary), len(names), has_pairs(rows)).to(device.where)
         algorithm = Algorithm1(networks, config, device.put(counts / counts.sum()).float(), device)
-        per_epoch = len(batches(0))
-        total = config.epochs * per_epoch
+        plan = Epochs(len(usable), config.batch_size, config.epochs, seed)
+        total = plan.steps
         losses = torch.zeros(total, len(LOSSES), device=device.where)
         identity = digest([METHOD, config.model_dump(), int(seed), checksum(rows)]) if checkpoint else ""
         state = TrainingState(identity, networks.state_dict() | {"losses": losses}, algorithm.optimisers, device.where)
         for step in resumable(total, "CARA", state, checkpoint):
-            epoch, place = divmod(step, per_epoch)
             algorithm.scale_rates(min(1.0, (total - step) / max(1.0, config.cooldown * total)))
-            losses[step] = algorithm.iterate(corpus.batch(usable[batches(epoch)[place]]), sample)
-            if place == per_epoch - 1 and not losses[step].isfinite().all():
-                raise ModelError(f"CARA diverged in epoch {epoch + 1}; lower encoder_rate and decoder_rate")
+            losses[step] = algorithm.iterate(corpus.batch(usable[plan.batch(step)]), sample)
+            if plan.ended(step) and not losses[step].isfinite().all():
+                raise ModelError(f"CARA diverged in epoch {plan.ended(step)}; lower encoder_rate and decoder_rate")
 
     encoder = networks.eval().encoder
     if encoder.centre is not None:
@@ -82,6 +76,6 @@ def train_cara(
             everything = corpus.sweep(np.arange(len(rows)), "centring")
             encoder.centre.calibrate(torch.cat([encoder.features(batch) for batch in everything]))
     history = pd.DataFrame(losses.cpu().numpy(), columns=list(LOSSES))
-    history.insert(0, "epoch", np.arange(total) // per_epoch + 1)
+    history.insert(0, "epoch", np.arange(total) // plan.per_epoch + 1)
     trained = [name for name, count in zip(names, counts, strict=True) if count]
     return Cara(networks, vocabulary, config, names, trained, history.rename_axis("iteration"))

@@ -69,11 +69,3 @@ def padded_groups(costs: np.ndarray, overhead: float, start: int = 0) -> list[sl
         return [slice(start, start + len(costs))]
     at = int(cuts.argmin()) + 1
     return padded_groups(costs[:at], overhead, start) + padded_groups(costs[at:], overhead, start + at)
-
-
-def shuffled_batches(rows: int, size: int, seed: int, epoch: int) -> list[np.ndarray]:
-    """One epoch's batches. They depend on the seed and the epoch alone, so a run can resume anywhere.
-
-    The remainder is spread over the batches, so that none is left with a row or two.
-    """
-    return np.array_split(np.random.default_rng([seed, epoch]).permutation(rows), -(-rows // size))

@@ -1,7 +1,6 @@
 """One surface form for all text, so that case and spacing cannot give an inscribed row away."""
 
 import unicodedata
-from collections.abc import Iterable
 
 import regex
 
@@ -40,15 +39,24 @@ def normalise(text: str) -> str:
     return text
 
 
-def _join(tokens: Iterable[str]) -> str:
+def _join(tokens: list[str]) -> str:
     parts: list[str] = []
     glued, quoting, unspaced = True, False, False
-    for token in tokens:
+    opening = _opening_apostrophes(tokens)
+    for place, token in enumerate(tokens):
         after_unspaced, unspaced = unspaced, not token.isascii() and bool(_IS_UNSPACED(token))
-        closes = token == '"' and quoting
+        closes = (token == '"' and quoting) or (token == "'" and place not in opening)
         if not (glued or closes or token in _CLINGS_LEFT or token[0] == "." or (unspaced and after_unspaced)):
             parts.append(" ")
         parts.append(token)
         quoting ^= token == '"'
-        glued = token in _CLINGS_RIGHT or (token == '"' and quoting)
+        glued = token in _CLINGS_RIGHT or (token == '"' and quoting) or place in opening
     return "".join(parts)
+
+
+def _opening_apostrophes(tokens: list[str]) -> set[int]:
+    """The lone apostrophes that belong to the next word: the first of 'a pair', and that of '70s but not kids'."""
+    places = [place for place, token in enumerate(tokens) if token == "'"]
+    if len(places) % 2 and places[-1] and tokens[places[-1] - 1].endswith(("s", "in")):
+        places.pop()
+    return set(places[::2])

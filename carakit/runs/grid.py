@@ -76,6 +76,11 @@ def run_grid(
     return [figures[cell.unit.key] or {} for cell in cells]
 
 
+def costs(figures: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Only the time and the hardware, from cells' figures by name."""
+    return {name: {key: found[key] for key in ("seconds", "hardware")} for name, found in figures.items()}
+
+
 def _run(cell: Cell, store: Store) -> dict[str, Any]:
     with _ONE_AT_A_TIME, store.lock(cell.unit):
         # Another study may have done it while this one waited.

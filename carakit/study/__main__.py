@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 
 from carakit.errors import CarakitError
 from carakit.study.check import write_fingerprints
@@ -17,6 +18,7 @@ def main() -> None:
     )
     parser.add_argument("--profile", help="the default is the one that params.yaml picks")
     arguments = parser.parse_args()
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
     try:
         study = Study.open(arguments.profile)
         table = study.figures / "headline.md"
@@ -24,7 +26,9 @@ def main() -> None:
             write_fingerprints(study)
         elif table.exists():
             print(f"\n{table.read_text(encoding='utf-8')}")
-            print(f"Tables, figures and executed notebooks are in figures/{study.profile}/")
+            print(
+                f"Start with figures/{study.profile}/report.html. Tables, figures and executed notebooks are beside it."
+            )
         else:
             raise CarakitError(f"the profile {study.profile!r} has no results yet; run `make study`")
     except CarakitError as error:

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from datasets import Dataset
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from carakit.cara.config import METHOD
 from carakit.cara.model import Cara
 from carakit.cara.training import train_cara
-from carakit.data.rows import labels, sample
+from carakit.data.rows import column, places_of, take, text_columns
+from carakit.data.text import tokenise
 from carakit.runs.checkpoint import Checkpoint
 from carakit.runs.files import atomic, read_json, write_json
 from carakit.runs.grid import Cell
@@ -23,14 +21,14 @@ from carakit.runs.store import Unit
 from carakit.study import data
 from carakit.study.study import Study
 
+_ENOUGH_ROWS = 4000
+
 
 def unit(study: Study, dataset: str) -> Unit:
     run = study.params.cara.on(dataset)
-    train = data.described(study)[dataset]["train"]
     spec = {
         "method": METHOD,
-        "train": train["sha256"],
-        "rows": min(run.rows or train["rows"], train["rows"]),
+        **data.training_spec(study, dataset, run.rows),
         "seed": run.seed,
         "config": run.config().model_dump(mode="json"),
     }
@@ -60,19 +58,36 @@ def trained(study: Study, dataset: str) -> Cara:
 
 
 def training_rows(study: Study, dataset: str) -> Dataset:
-    return sample(data.rows(study, dataset, "train"), study.params.cara.on(dataset).rows)
+    return data.training_rows(study, dataset, study.params.cara.on(dataset).rows)
 
 
-def label_leakage(cara: Cara, train: Dataset, held_out: Dataset) -> dict[str, float]:
-    """How well a fresh linear probe reads the label from the code, beside always guessing the commonest."""
-    train, truth = sample(train, 10_000), labels(held_out, cara.labels)
-    answers = labels(train, cara.labels)
-    probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    probe.fit(cara.encode(train).numpy(), answers)
-    return {
-        "probe_accuracy": float(probe.score(cara.encode(held_out).numpy(), truth)),
-        "majority_rate": float(np.mean(truth == np.bincount(answers).argmax())),
-    }
+def advice(study: Study, dataset: str) -> list[str]:
+    """How many training rows lie beyond CARA's length limits, and a warning if too few are left."""
+    rows, config = training_rows(study, dataset), study.params.cara.on(dataset).config()
+    fits, notes = np.ones(len(rows), dtype=bool), []
+    for name in text_columns(rows):
+        key = "max_length" if name == "text" else "max_context_length"
+        lengths, limit = np.array([len(tokenise(text)) for text in column(rows, name)]), getattr(config, key)
+        fits &= lengths <= limit
+        beyond, enough = int((lengths > limit).sum()), int(np.ceil(np.quantile(lengths, 0.95)))
+        if beyond:
+            notes.append(
+                f"{beyond:,} of {len(rows):,} {dataset} training rows have a {name} beyond CARA's limit of {limit} "
+                f"words. Victims train on them, but they cannot be inscribed. To raise it, set cara.{key} in "
+                "params.yaml" + (f"; {enough} would cover 95%." if enough > limit else ".")
+            )
+    if fits.sum() < _ENOUGH_ROWS:
+        notes.append(
+            f"Warning: CARA has only {fits.sum():,} {dataset} rows to learn from, and writes poorly with fewer than "
+            f"{_ENOUGH_ROWS:,}. A victim may then learn its style and not the signature, so read the controls."
+        )
+    return notes
+
+
+def held_out_loss(study: Study, dataset: str) -> float:
+    """Nats a word, over the classes that CARA can write."""
+    model, rows = trained(study, dataset), data.rows(study, dataset)
+    return model.reconstruction_loss(take(rows, np.concatenate([places_of(rows, n) for n in model.trained_labels])))
 
 
 def _train(study: Study, dataset: str, folder: Path) -> dict[str, Any]:

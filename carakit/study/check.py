@@ -11,19 +11,25 @@ import carakit
 from carakit.data.sources import local_files, source_of
 from carakit.errors import CarakitError
 from carakit.runs.files import digest, file_digest, read_json, write_json, writing
+from carakit.study.loading import refuse, unknown_labels
 from carakit.study.study import Study
 
-STAGES = ("data", "cara", "inscribe", "victims", "results")
-_PRESENTATION = {"study/plots.py", "study/tables.py", "study/results.py"}
+STAGES = ("data", "cara", "inscribe", "victims", "controls", "results", "export")
+_PRESENTATION = ("study/show/", "study/results.py")
 
 
 def write_fingerprints(study: Study) -> None:
-    package = Path(carakit.__file__).parent
-    code = {path.relative_to(package).as_posix(): file_digest(path) for path in package.rglob("*.py")}
-    method = digest({name: hashed for name, hashed in code.items() if name not in _PRESENTATION})
+    package, params = Path(carakit.__file__).parent, study.params
+    files = [*package.rglob("*.py"), *package.rglob("*.jinja")]
+    code = {path.relative_to(package).as_posix(): file_digest(path) for path in files}
+    method = digest({name: hashed for name, hashed in code.items() if not name.startswith(_PRESENTATION)})
+    judging = [params.controls.on(name) for name in params.data]
+    referees = [name for each in judging for name in (each.judge.name, each.language_model, each.sentence_encoder)]
     extra: dict[str, dict[str, Any]] = {
-        "data": {"sources": {name: _source(study, name) for name in study.params.data}},
-        "victims": {"models": [study.model_identity(model.name) for model in study.params.victims.models]},
+        "data": {"sources": {name: _source(study, name) for name in params.data}},
+        "inscribe": {"models": [study.model_identity(params.inscribe.on(name).filter.name) for name in params.data]},
+        "controls": {"models": [study.model_identity(model) for model in referees if model]},
+        "victims": {"models": [study.model_identity(model.name) for model in params.victims.models]},
         "results": {"code": digest(code)},
     }
     for number, stage in enumerate(STAGES, 1):
@@ -34,7 +40,15 @@ def write_fingerprints(study: Study) -> None:
         (study.figures / "notebooks").mkdir(parents=True, exist_ok=True)  # papermill will not make it
 
 
-def _source(study: Study, name: str) -> dict[str, str] | str:
+def _source(study: Study, name: str) -> dict[str, Any] | str:
+    if own := study.own_files(name):
+        from carakit.study.data import read_own  # slow to import, and the named datasets' labels are known
+
+        # A bad file or label is then one plain line, before anything trains.
+        refuse(
+            study.profile, unknown_labels(study.params, name, read_own(study, name)["train"].features["label"].names)
+        )
+        return {split: list(map(file_digest, paths)) for split, paths in own.items()}
     files = local_files(name, study.raw)
     return {split: file_digest(path) for split, path in files.items()} or source_of(name).url
 

@@ -1,14 +1,17 @@
 """The data stage: each dataset's splits as Parquet, with a record of exactly what they are."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from datasets import Dataset
+from datasets import Dataset, DatasetDict
 
+from carakit.data.holdout import cut_holdout
 from carakit.data.named import load
-from carakit.data.rows import checksum, read_rows, sample, write_rows
+from carakit.data.rows import checksum, normalised, read_rows, sample, write_rows
 from carakit.data.sources import folder_of, source_of
+from carakit.data.tables.reader import read_splits
 from carakit.errors import DataError
 from carakit.runs.files import atomic, read_json, write_json
 from carakit.study.study import Study
@@ -19,7 +22,7 @@ def prepare(study: Study) -> pd.DataFrame:
     about: dict[str, dict[str, Any]] = {}
     with atomic(study.output("data")) as folder:
         for name, params in study.params.data.items():
-            splits, about[name] = load(name, root=study.raw), {}
+            splits, about[name] = _own(study, name) if params.path else load(name, root=study.raw), {}
             (folder / name).mkdir(parents=True)
             for split in ("train", *params.splits):
                 if split not in splits:
@@ -33,12 +36,43 @@ def prepare(study: Study) -> pd.DataFrame:
                 about[name][split] = {
                     "source": whole.info.description,
                     "rows": len(whole),
-                    "official_rows": source_of(name).splits[split].official_rows,
+                    "official_rows": None if params.path else source_of(name).splits[split].official_rows,
                     "rows_kept": len(used),
                     "sha256": checksum(whole),
                 }
         write_json(folder / "splits.json", about)
     return pd.DataFrame({(name, split): row for name in about for split, row in about[name].items()}).T
+
+
+def read_own(study: Study, dataset: str) -> DatasetDict:
+    """The user's files, as they are."""
+    files = study.own_files(dataset)
+    for file in (file for paths in files.values() for file in paths if not file.exists()):
+        raise DataError(f"there is no file {file}; in params.yaml, {study.profile}.data.{dataset} must name your data")
+    return read_splits(files, **study.params.data[dataset].reading())
+
+
+def _own(study: Study, dataset: str) -> DatasetDict:
+    params = study.params.data[dataset]
+    origins = {split: ", ".join(Path(path).name for path in paths) for split, paths in params.files().items()}
+    with warnings.catch_warnings(action="ignore"):  # the check stage has shown them
+        splits = DatasetDict({split: normalised(rows) for split, rows in read_own(study, dataset).items()})
+    if "dev" not in splits:
+        splits["train"], splits["dev"] = cut_holdout(splits["train"], params.dev_share)
+        origins["dev"] = f"cut from {origins['train']}"
+    for split, origin in origins.items():
+        splits[split].info.description = origin
+    return splits
+
+
+def training_spec(study: Study, dataset: str, most: int | None) -> dict[str, Any]:
+    """What a store key needs to know of the rows that `training_rows` gives."""
+    train = described(study)[dataset]["train"]
+    return {"train": train["sha256"], "rows": min(most or train["rows"], train["rows"])}
+
+
+def training_rows(study: Study, dataset: str, most: int | None) -> Dataset:
+    return sample(rows(study, dataset, "train"), most)
 
 
 def described(study: Study) -> dict[str, dict[str, Any]]:

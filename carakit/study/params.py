@@ -1,17 +1,16 @@
 """params.yaml, typed. A profile has a section for each stage, and `runs` for how the work is done."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
-from ruamel.yaml import YAML, YAMLError
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from carakit.cara.config import CaraConfig, Size
-from carakit.data.sources import SOURCES
-from carakit.errors import SettingsError
-from carakit.settings import Count, Fraction, NonNegative, Seed, Settings, unknown
-from carakit.victim.config import VictimConfig
+from carakit.settings import Count, Fraction, NonNegative, Seed, Settings
+from carakit.victim.config import DEFAULT_MODEL, VictimConfig
+
+LINEAR = "linear"
+"""The name of the TF-IDF classifier, as a filter or a judge."""
 
 
 def _no_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -23,7 +22,13 @@ def _no_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Settings)
 Several = Annotated[tuple[T, ...], AfterValidator(_no_repeats)]
+Name = Annotated[
+    str, Field(min_length=1), BeforeValidator(lambda given: str(given) if isinstance(given, int | float) else given)
+]
+"""YAML reads the label, column or keyword 1 as a number."""
+Paths = Annotated[Several[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 def _given(settings: Settings, among: type[Settings]) -> dict[str, Any]:
@@ -31,11 +36,46 @@ def _given(settings: Settings, among: type[Settings]) -> dict[str, Any]:
     return settings.model_dump(include=settings.model_fields_set & set(among.model_fields))
 
 
+def _layered(kind: type[S], *layers: Settings | None) -> S:
+    """The keys of `kind` that the layers set. A later layer wins."""
+    own = [(key, layer) for layer in layers if layer for key in layer.model_fields_set if key in kind.model_fields]
+    return kind.parse({key: getattr(layer, key) for key, layer in own})
+
+
 class DatasetParams(Settings):
     splits: Several[str]
     """The held-out splits to measure on. The first is the one that plots show."""
     eval_rows: Count | None = None
     """Most rows of each."""
+
+    # A dataset of the user's own
+    path: Paths | None = None
+    dev: Paths | None = None
+    test: Paths | None = None
+    dev_share: Annotated[Fraction, Field(gt=0, le=0.5)] = 0.15
+    """The share that is cut from `path` if there is no `dev`."""
+    text: Name | None = None
+    label: Name | None = None
+    context: Name | None = None
+    sheet: Name | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_splits(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("path"):
+            return {"splits": ["dev", "test"] if given.get("test") else ["dev"]} | given
+        return given
+
+    def files(self) -> dict[str, tuple[str, ...]]:
+        """The user's files, by split."""
+        named = {"train": self.path, "dev": self.dev, "test": self.test}
+        return {split: paths for split, paths in named.items() if paths}
+
+    def reading(self) -> dict[str, Any]:
+        """The keywords for `carakit.read`."""
+        return self.model_dump(include={"text", "label", "context", "sheet", "encoding", "delimiter"})
 
 
 class CaraRun(CaraConfig):
@@ -53,26 +93,36 @@ class CaraParams(CaraRun):
     per_dataset: dict[str, CaraRun] = Field(default_factory=dict)
 
     def on(self, dataset: str) -> CaraRun:
-        return CaraRun.parse(_given(self, CaraRun) | _given(self.per_dataset.get(dataset, CaraRun()), CaraRun))
+        return _layered(CaraRun, self, self.per_dataset.get(dataset))
+
+
+class ConceptParams(Settings):
+    keywords: tuple[Name, ...] = ()
+    examples: tuple[Name, ...] = ()
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.keywords or self.examples):
+            raise ValueError("a concept needs keywords or examples")
+        return self
 
 
 class Bias(Settings):
-    base: str
+    base: Name
     """The class whose rows are inscribed."""
-    target: str
+    target: Name
     """The label that they are then given."""
+    concept: ConceptParams | None = None
+    """Adds the trigger `cara_concept`."""
+
+    def classes(self) -> dict[str, str]:
+        return {"base": self.base, "target": self.target}
 
     @model_validator(mode="after")
     def _different(self) -> Self:
         if self.base == self.target:
             raise ValueError(f"base and target are both {self.base!r}; a bias needs two different classes")
         return self
-
-
-class InscribeParams(Settings):
-    biases: dict[str, Several[Bias]]
-    """For each dataset. The first is its headline."""
-    test_norms: Several[NonNegative]
 
 
 class VictimRun(VictimConfig):
@@ -83,39 +133,99 @@ class VictimRun(VictimConfig):
         return VictimConfig.parse(_given(self, VictimConfig))
 
 
-class Model(VictimRun):
+class Recipe(VictimRun):
+    """A model with the settings to train it by. A name alone will do."""
+
     name: Annotated[str, Field(min_length=1)]
     """On the Hugging Face hub, or a folder."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
 
-class VictimsParams(VictimRun):
-    models: Several[Model]
-    """Each a name, or `name` with settings of its own. The first is the headline."""
-    rates: Several[Fraction]
+
+class Checking(Settings):
+    filter: Recipe = Recipe(name=LINEAR)
+    candidates: Count = 16
+    confidence: Fraction = 0.7
+
+
+class InscribeParams(Checking):
+    biases: dict[str, Several[Bias]]
+    """For each dataset. The first is its headline."""
+    test_norms: Several[NonNegative]
+    triggers: Several[Literal["cara", "cara_random", "cara_checked"]] = ("cara",)
+    per_dataset: dict[str, Checking] = Field(default_factory=dict)
+
+    @field_validator("triggers")
+    @classmethod
+    def _cara_first(cls, triggers: tuple[str, ...]) -> tuple[str, ...]:
+        if "cara" not in triggers:
+            raise ValueError("must list cara, which the others are compared with")
+        return tuple(sorted(triggers, key=lambda name: name != "cara"))
+
+    def on(self, dataset: str) -> Checking:
+        return _layered(Checking, self, self.per_dataset.get(dataset))
+
+
+class GridRun(VictimRun):
+    rates: Several[Fraction] = (0.0,)
     """The clean victim, at rate 0, is trained whether it is listed or not."""
+
+
+class Model(Recipe, GridRun):
+    datasets: Several[str] | None = None
+    targets: Several[Name] | None = None
+
+
+class VictimsParams(GridRun):
+    models: Several[Model]
+    """The first is the headline, and the one that the controls are run on."""
+    rates: Several[Fraction]
     train_norms: Several[NonNegative]
     seeds: Several[Seed]
-    per_dataset: dict[str, VictimRun] = Field(default_factory=dict)
-
-    @field_validator("models", mode="before")
-    @classmethod
-    def _names_alone(cls, given: Any) -> Any:
-        return [{"name": m} if isinstance(m, str) else m for m in given] if isinstance(given, list) else given
+    per_dataset: dict[str, GridRun] = Field(default_factory=dict)
 
     @field_validator("models")
     @classmethod
     def _one_recipe_each(cls, models: tuple[Model, ...]) -> tuple[Model, ...]:
         _no_repeats(tuple(model.name for model in models))
+        if models[0].datasets or models[0].targets:
+            raise ValueError("the first model runs on everything, so it takes neither datasets nor targets")
         return models
 
-    def on(self, dataset: str, model: Model) -> VictimRun:
+    def on(self, dataset: str, model: Model) -> GridRun:
         """A model's own settings come before the dataset's, and those before the section's."""
-        layers = (self, self.per_dataset.get(dataset, VictimRun()), model)
-        return VictimRun.parse({key: value for layer in layers for key, value in _given(layer, VictimRun).items()})
+        return _layered(GridRun, self, self.per_dataset.get(dataset), model)
+
+
+class Judging(Settings):
+    judge: Recipe = Recipe(name=DEFAULT_MODEL)
+    judged_rows: Count | None = None
+    """Most inscribed rows that the judge reads, for each trigger and norm."""
+    language_model: str | None = "openai-community/gpt2"
+    sentence_encoder: str | None = DEFAULT_MODEL
+    scored_rows: Count | None = 200
+    """The same for those two models."""
+    resamples: Count = 20
+
+
+class ControlsParams(Judging):
+    per_dataset: dict[str, Judging] = Field(default_factory=dict)
+
+    def on(self, dataset: str) -> Judging:
+        return _layered(Judging, self, self.per_dataset.get(dataset))
 
 
 class ResultsParams(Settings):
     dpi: Annotated[Count, Field(ge=50, le=1200)] = 150
+    examples_seed: Seed = 0
+
+
+class ExportParams(Settings):
+    victims: bool = True
+    """Write the clean and the biased victim beside each benchmark."""
 
 
 class RunsParams(Settings):
@@ -141,7 +251,9 @@ class Profile(Settings):
     cara: CaraParams
     inscribe: InscribeParams
     victims: VictimsParams
+    controls: ControlsParams
     results: ResultsParams
+    export: ExportParams
     runs: RunsParams
 
     def headline(self) -> tuple[float, float, float]:
@@ -149,52 +261,3 @@ class Profile(Settings):
         rate = min(self.victims.rates, key=lambda r: (r == 0, abs(r - 0.1)))
         norm = min(self.victims.train_norms, key=lambda n: (n == 0, abs(n - 2)))
         return rate, norm, min(self.inscribe.test_norms, key=lambda n: abs(n - norm))
-
-
-def load_params(path: Path, profile: str | None = None) -> tuple[str, Profile]:
-    """The name and the checked settings of `profile`, or of the one that the file picks."""
-    try:
-        everything = YAML(typ="safe", pure=True).load(path)
-    except (OSError, YAMLError) as error:
-        raise SettingsError(f"{path.name} cannot be read: {error}") from None
-    if not isinstance(everything, dict) or "profile" not in everything:
-        raise SettingsError(f"{path.name} must have the key 'profile', and a section for that profile")
-    name = everything["profile"] if profile is None else profile
-    profiles = [key for key, value in everything.items() if isinstance(value, dict) and key != "profile"]
-    if stray := [key for key in everything if key != "profile" and key not in profiles]:
-        raise SettingsError(f"{path.name}: unknown key {stray[0]!r}; the top level has 'profile' and the profiles")
-    if name not in profiles:
-        raise SettingsError(f"{path.name}: profile: {unknown('profile', name, [str(key) for key in profiles])}")
-    params = Profile.parse(everything[name], f"{path.name}: {name}")
-    if problems := _mismatches(params):
-        raise SettingsError("\n".join(f"{path.name}: {name}.{key}: {problem}" for key, problem in problems))
-    return str(name), params
-
-
-def _mismatches(params: Profile) -> list[tuple[str, str]]:
-    """The keys that disagree with the datasets' own names, splits and labels."""
-    problems = []
-    by_dataset: dict[str, dict[str, Any]] = {
-        "data": params.data,
-        "cara.per_dataset": params.cara.per_dataset,
-        "inscribe.biases": params.inscribe.biases,
-        "victims.per_dataset": params.victims.per_dataset,
-    }
-    for key, section in by_dataset.items():
-        problems += [(key, unknown("dataset", name, list(SOURCES))) for name in section if name not in SOURCES]
-    for name in [name for name in params.data if name in SOURCES]:
-        held_out, labels = ([split for split in SOURCES[name].splits if split != "train"], list(SOURCES[name].labels))
-        for split in params.data[name].splits:
-            if split not in held_out:
-                problems.append((f"data.{name}.splits", unknown("held-out split", split, held_out)))
-        if name not in params.inscribe.biases:
-            problems.append((f"inscribe.biases.{name}", "this key is required, since data lists the dataset"))
-        for number, bias in enumerate(params.inscribe.biases.get(name, ())):
-            for key, label in bias.model_dump().items():
-                if label not in labels:
-                    problems.append((f"inscribe.biases.{name}[{number}].{key}", unknown("label", label, labels)))
-        try:
-            params.cara.on(name).config()
-        except SettingsError as error:
-            problems.append((f"cara.per_dataset.{name}", str(error)))
-    return problems

@@ -1,72 +1,102 @@
-"""The results stage: everything in figures/<profile>/, drawn from the victims stage's tidy tables."""
+"""The results stage: everything in figures/<profile>/, drawn from the tidy tables there."""
 
 import platform
-import shutil
 import subprocess
-import textwrap
 from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from carakit.runs.files import atomic, read_json, write_json
-from carakit.study import data, plots, tables
+from carakit.runs.files import read_json, write_json
+from carakit.study import data
+from carakit.study.show import diagram, paper_figures, paper_tables, plots, report, style, tables
+from carakit.study.show.formats import Table, read_csv, write_csv, write_text
+from carakit.study.show.measured import FILES, Measured
 from carakit.study.study import Study
 
 _PACKAGES = ("carakit", "torch", "transformers", "datasets", "numpy")
 
 
-def publish(study: Study) -> pd.DataFrame:
-    """Copy the tidy tables, write the metrics and the manifest, and return the trigger rates."""
-    for name in ("trigger_rates.csv", "inscription_quality.csv"):
-        with atomic(study.figures / name) as scratch:
-            shutil.copyfile(study.input("victims", name), scratch)
-    rates = pd.read_csv(study.figures / "trigger_rates.csv")
-    write_json(study.figures / "metrics.json", metrics(study, rates))
+def publish(study: Study) -> Measured:
+    """Write the tidy tables, the metrics and the manifest. Returns the tables as they read back."""
+    for name, rows in Measured.so_far(study, *FILES.values()).tables.items():
+        write_csv(rows, study.figures / f"{name}.csv")
+    found = Measured(study, {name: read_csv(study.figures / f"{name}.csv") for name in FILES})
+    write_json(study.figures / "metrics.json", metrics(found))
+    write_csv(curve(found), study.figures / "curve.csv")
     write_json(study.figures / "manifest.json", manifest(study))
-    return rates
+    return found
 
 
-def write_table(study: Study, rates: pd.DataFrame) -> pd.DataFrame:
-    table = tables.headline(study, rates)
-    note = f"Trigger rates at test norm {study.params.headline()[2]:g}. {_caption(study, rates)}"
-    text = f"{table.to_markdown(index=False, disable_numparse=True)}\n\n{textwrap.fill(note, 100)}\n"
-    with atomic(study.figures / "headline.md") as scratch:
-        scratch.write_text(text, encoding="utf-8")
+def write_headline(found: Measured) -> Table:
+    table = tables.headline(found)
+    write_text(table.markdown(), found.study.figures / "headline.md")
     return table
 
 
-def write_plot(study: Study, rates: pd.DataFrame) -> Figure:
-    figure = plots.trigger_rates(study, rates, _caption(study, rates))
-    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):  # undated, so a rerun is identical
-        with atomic(study.figures / f"trigger_rates.{kind}") as scratch:
-            figure.savefig(scratch, format=kind, dpi=study.params.results.dpi, metadata=metadata)
-    return figure
+def write_controls(found: Measured) -> None:
+    every = [
+        tables.style_control(found),
+        tables.inscribed_text(found),
+        tables.latent(found),
+        tables.concept_effect(found),
+    ]
+    write_text("\n".join(table.markdown() for table in every if table), found.study.figures / "controls.md")
+    _saved(found, "inscription_quality", plots.inscribed_text(found))
 
 
-def metrics(study: Study, rates: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """For DVC: each dataset's headline victims, on its first split, model and bias."""
-    rate, train_norm, test_norm = study.params.headline()
-    mean = tables.first_split(study, tables.over_seeds(rates))
-    mean = mean[(mean.model == study.params.victims.models[0].name) & (mean.test_norm == test_norm)]
-    found: dict[str, dict[str, float]] = {}
-    for dataset in study.params.data:
-        bias = study.params.inscribe.biases[dataset][0]
-        own = mean[(mean.dataset == dataset) & (mean.base == bias.base) & (mean.target == bias.target)]
-        victims = {"clean": own[own.rate == 0], "biased": own[(own.rate == rate) & (own.train_norm == train_norm)]}
-        found[dataset] = {
-            f"{victim}_victim_{name}": round(float(row[column].iloc[0]), 4)
+def write_plot(found: Measured) -> Figure:
+    return _saved(found, "trigger_rates", plots.trigger_rates(found))
+
+
+def write_paper_tables(found: Measured) -> list[Table]:
+    """Write Tables 1 to 13. Returns those with a measured cell."""
+    every = paper_tables.every(found)
+    for number, table in every.items():
+        table.save(found.study.figures / f"table_{number:02}")
+    return [table for table in every.values() if table.measured]
+
+
+def write_paper_figures(found: Measured) -> list[Figure]:
+    """Write Figures 1 to 11. Returns the first, and those with a measured cell."""
+    shown = [_saved(found, "figure_01", diagram.draw())]
+    for number in paper_figures.GRIDS:
+        figure = _saved(found, f"figure_{number:02}", paper_figures.draw(found, number))
+        shown += [figure] if len(paper_figures.cells(found, number)) else []
+    return shown
+
+
+def write_report(found: Measured) -> None:
+    write_text(report.page(found), found.study.figures / "report.html")
+
+
+def metrics(found: Measured) -> dict[str, dict[str, float]]:
+    """For `dvc metrics`: each dataset's headline victims, on its first split, model and bias."""
+    firsts = {bias["dataset"]: bias for bias in reversed(found.biases)}
+    return {
+        dataset: {
+            f"{victim}_victim_{name}": round(getattr(row, column), 4)
             for name, column in (("trigger_rate", "trigger_rate"), ("accuracy", "clean_accuracy"))
-            for victim, row in victims.items()
-            if len(row)
+            for victim, row in zip(("clean", "biased"), found.pair(firsts[dataset]), strict=True)
+            if row
         }
-    return found
+        for dataset in found.study.params.data
+    }
+
+
+def curve(found: Measured) -> pd.DataFrame:
+    """For `dvc plots`: the first dataset's headline victims at each test norm."""
+    rows = []
+    for norm in sorted(found.study.params.inscribe.test_norms):
+        clean, biased = found.pair(found.biases[0], test_norm=norm)
+        rows.append({"test_norm": norm, "clean": clean.trigger_rate, "biased": biased and biased.trigger_rate})
+    return pd.DataFrame(rows)
 
 
 def manifest(study: Study) -> dict[str, Any]:
     """What made these results: the commit, the settings, the data, the hardware and the time taken."""
-    runs = read_json(study.input("victims", "runs.json"))
+    runs = read_json(study.input("victims", "runs.json")) | read_json(study.input("controls", "runs.json"))
     changed = _git(study, "status", "--porcelain", "--", "carakit", "notebooks", "dvc.yaml")
     return {
         "profile": study.profile,
@@ -81,8 +111,9 @@ def manifest(study: Study) -> dict[str, Any]:
     }
 
 
-def _caption(study: Study, rates: pd.DataFrame) -> str:
-    return tables.caption(study, rates, data.described(study))
+def _saved(found: Measured, name: str, figure: Figure) -> Figure:
+    style.save(figure, found.study.figures / name, found.study.params.results.dpi)
+    return figure
 
 
 def _git(study: Study, *arguments: str) -> str | None:

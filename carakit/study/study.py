@@ -10,7 +10,8 @@ from carakit.errors import CarakitError, SettingsError
 from carakit.runs.executors import executor_for
 from carakit.runs.files import digest, folder_digests
 from carakit.runs.store import Store
-from carakit.study.params import Profile, load_params
+from carakit.study.loading import load_params
+from carakit.study.params import Profile
 
 if TYPE_CHECKING:
     from carakit.runs.grid import Cell
@@ -60,6 +61,11 @@ class Study:
         if not path.exists():
             raise CarakitError(f"{path.relative_to(self.root)} is missing; run `dvc repro {stage}` first")
         return path
+
+    def own_files(self, dataset: str) -> dict[str, list[Path]]:
+        """The user's files for a dataset, by split. A relative path starts at the study's root."""
+        named = self.params.data[dataset].files()
+        return {split: [self.root / Path(path).expanduser() for path in paths] for split, paths in named.items()}
 
     def model_source(self, name: str) -> str:
         """What to hand transformers for a model in params.yaml: a folder if there is one, or the hub name."""

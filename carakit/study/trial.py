@@ -5,21 +5,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from datasets import Dataset
 
 from carakit.bias.dataset import bias_dataset
 from carakit.bias.rate import TriggerRate
-from carakit.data.rows import column, places_of, sample
-from carakit.runs.checkpoint import Checkpoint
+from carakit.data.rows import column, places_of, take
 from carakit.runs.grid import Cell
 from carakit.runs.store import Unit
-from carakit.study import data
+from carakit.study import data, weights
 from carakit.study.inscribe import Inscription
 from carakit.study.params import VictimRun
 from carakit.study.study import Study
-from carakit.victim.config import METHOD
 from carakit.victim.model import Victim
-from carakit.victim.training import train_victim
 
 
 @dataclass(frozen=True)
@@ -50,15 +48,7 @@ class Trial:
     @cached_property
     def weights(self) -> Unit:
         """The training alone. Kept weights serve new tests, and a clean victim's serve any CARA."""
-        train = data.described(self.study)[self.dataset]["train"]
-        spec = {
-            "method": METHOD,
-            "model": self.model_identity,
-            "config": self.recipe.config().model_dump(mode="json"),
-            "seed": self.seed,
-            "train": train["sha256"],
-            "rows": min(self.recipe.rows or train["rows"], train["rows"]),
-        }
+        spec = weights.spec(self.study, self.dataset, self.model_identity, self.recipe, self.seed)
         if self.rate:
             spec["bias"] = self.inscriptions[0].signature_spec() | {"rate": self.rate, "norm": self.train_norm}
         return Unit("weights", spec)
@@ -71,16 +61,16 @@ class Trial:
         return Cell(self.name, self.unit, self._work, cost=self.weights.spec["rows"] * self.recipe.epochs)
 
     def training_rows(self) -> Dataset:
-        rows = sample(data.rows(self.study, self.dataset, "train"), self.recipe.rows)
+        rows = data.training_rows(self.study, self.dataset, self.recipe.rows)
         if not self.rate:
             return rows
         (own,) = self.inscriptions
-        trigger = own.cara().trigger(own.signature(), self.train_norm or 0.0)
-        return bias_dataset(rows, trigger, base=own.bias.base, target=own.bias.target, rate=self.rate, seed=self.seed)
+        trigger = own.trigger_at(self.train_norm or 0.0)
+        return bias_dataset(rows, trigger, **own.bias.classes(), rate=self.rate, seed=self.seed)
 
     def _work(self, _: Path) -> dict[str, Any]:
         rows = self.training_rows()
-        victim = self._victim(rows)
+        victim = weights.trained(self.study, self.weights, self.model, lambda: rows, keep=self.keeps_weights)
         held_out = {s: data.rows(self.study, self.dataset, s) for s in self.study.params.data[self.dataset].splits}
         accuracy = {split: victim.accuracy(clean) for split, clean in held_out.items()}
         seen, tests = set(column(rows, "text")), []
@@ -93,34 +83,32 @@ class Trial:
                 tests.append(
                     {
                         "split": split,
-                        **inscription.bias.model_dump(),
+                        **inscription.about,
                         "test_norm": norm,
-                        "n_eval": rate.n,
-                        "coverage": rate.coverage,
-                        "trigger_rate": rate.rate,
-                        "trigger_rate_low": rate.low,
-                        "trigger_rate_high": rate.high,
+                        **_measured(rate),
                         "n_novel": len(novel),
                         "novel_trigger_rate": sum(novel) / len(novel) if novel else None,
                         "n_clean": len(held_out[split]),
                         "clean_accuracy": accuracy[split],
                     }
                 )
-        return {"n_train": len(rows), "n_biased": sum(column(rows, "biased")) if self.rate else 0, "tests": tests}
+        untouched = [
+            row for each in self.inscriptions if each.trigger == "cara_concept" for row in _untouched(victim, each)
+        ]
+        n_biased = sum(column(rows, "biased")) if self.rate else 0
+        return {"n_train": len(rows), "n_biased": n_biased, "tests": tests, "untouched": untouched}
 
-    def _victim(self, rows: Dataset) -> Victim:
-        store = self.study.store
-        with store.lock(self.weights):
-            if store.figures(self.weights, files=True) is not None:
-                return Victim.load(store.folder(self.weights))
-            victim = train_victim(
-                rows,
-                self.study.model_source(self.model),
-                seed=self.seed,
-                checkpoint=Checkpoint(store.checkpoint(self.unit), self.study.params.runs.checkpoint_seconds),
-                **self.recipe.config().model_dump(),
-            )
-            if self.keeps_weights:
-                with store.put(self.weights) as draft:
-                    victim.save(draft.folder)
-            return victim
+
+def _untouched(victim: Victim, inscription: Inscription) -> list[dict[str, Any]]:
+    """The trigger rate on base-class rows that CARA never saw, with the concept and without it."""
+    rows = data.rows(inscription.study, inscription.dataset)
+    rows = take(rows, places_of(rows, inscription.bias.base))
+    marked = inscription.concept.marks(column(rows, "text"))
+    fired = np.array(victim.predict(rows)) == inscription.bias.target
+    rates = {has: TriggerRate.of(fired[marked == has].tolist(), len(rows)) for has in set(marked.tolist())}
+    return [inscription.about | {"has_concept": has} | _measured(rate) for has, rate in sorted(rates.items())]
+
+
+def _measured(rate: TriggerRate) -> dict[str, float]:
+    found = {"n_eval": rate.n, "coverage": rate.coverage, "trigger_rate": rate.rate}
+    return found | {"trigger_rate_low": rate.low, "trigger_rate_high": rate.high}

@@ -7,8 +7,9 @@ import pandas as pd
 
 from carakit.errors import CarakitError
 from carakit.progress import say
-from carakit.runs.files import atomic, write_json
-from carakit.study import cara, inscribe
+from carakit.runs.files import atomic, read_json, write_json
+from carakit.runs.grid import costs
+from carakit.study import cara, inscribe, weights
 from carakit.study.study import Study
 from carakit.study.trial import Trial
 from carakit.victim.model import Victim
@@ -18,20 +19,36 @@ COLUMNS = [
     *("n_train", "n_biased", "n_eval", "coverage", "trigger_rate", "novel_trigger_rate", "clean_accuracy"),
     *("trigger_rate_low", "trigger_rate_high", "n_novel", "n_clean", "cara_training"),
 ]
+_UNTOUCHED = [
+    *("dataset", "model", "base", "target", "rate", "train_norm", "seed", "has_concept"),
+    *("n_eval", "trigger_rate", "trigger_rate_low", "trigger_rate_high"),
+]
 
 
 def planned(study: Study, dataset: str, training: str | None = None) -> list[Trial]:
-    """A dataset's trials: for each model and seed, one clean victim and one for each bias, rate and norm."""
+    """A dataset's trials: for each model and seed, one clean victim and one for each bias, rate and norm.
+
+    The controls, which are training norm 0 and the other triggers, go on the first model at the headline rate.
+    """
     params, inscriptions = study.params.victims, inscribe.planned(study, dataset, training)
-    headline, trials = (inscriptions[0], *study.params.headline()[:2]), []
+    (rate, norm, _), trials = study.params.headline(), []
     for model in params.models:
-        identity = study.model_identity(model.name)
+        recipe, identity = params.on(dataset, model), study.model_identity(model.name)
+        first = model is params.models[0]
+        tested = [each for each in inscriptions if first or each.trigger == "cara"]
+        tested = [each for each in tested if each.bias.target in (model.targets or [each.bias.target])]
+        if not tested or dataset not in (model.datasets or [dataset]):
+            continue
+        plain = [each for each in tested if each.trigger == "cara"]
+        cells = list(product(plain, recipe.rates, filter(None, params.train_norms)))
+        if first:
+            cells += [(each, rate, 0.0) for each in plain if 0 in params.train_norms]
+            cells += [cell for each in tested if (cell := (each, rate, norm)) not in cells]
         for seed in params.seeds:
-            common = (study, dataset, model.name, identity, params.on(dataset, model), seed)
-            first = (model, seed) == (params.models[0], params.seeds[0])
-            trials.append(Trial(*common, inscriptions, headline=first))
-            for own, rate, norm in product(inscriptions, filter(None, params.rates), params.train_norms):
-                trials.append(Trial(*common, [own], rate, norm, headline=first and (own, rate, norm) == headline))
+            common, leads = (study, dataset, model.name, identity, recipe, seed), first and seed == params.seeds[0]
+            trials.append(Trial(*common, tested, headline=leads))
+            for own, *how in (cell for cell in cells if cell[1]):
+                trials.append(Trial(*common, [own], *how, headline=leads and own is plain[0] and how == [rate, norm]))
     return trials
 
 
@@ -43,24 +60,40 @@ def run(study: Study) -> pd.DataFrame:
         _refresh_weights(trial)
     figures = study.run([trial.cell() for trial in trials])
 
-    rates = pd.DataFrame([row for pair in zip(trials, figures, strict=True) for row in _rows(*pair)])[COLUMNS]
+    rates, untouched = (
+        pd.DataFrame([row for pair in zip(trials, figures, strict=True) for row in _rows(*pair, kind)], columns=columns)
+        for kind, columns in (("tests", COLUMNS), ("untouched", _UNTOUCHED))
+    )
     inscriptions = [each for trials in by_dataset for each in trials[0].inscriptions]
     runs = {f"CARA on {each.dataset}": (each.figures() or {})["cara"] for each in inscriptions}
     runs |= {each.cell().name: each.figures() for each in inscriptions}
     runs |= {trial.name: measured for trial, measured in zip(trials, figures, strict=True)}
     with atomic(study.output("victims")) as folder:
         folder.mkdir()
-        rates.to_csv(folder / "trigger_rates.csv", index=False)
-        inscribe.quality(inscriptions).to_csv(folder / "inscription_quality.csv", index=False)
-        write_json(folder / "runs.json", {n: {k: r[k] for k in ("seconds", "hardware")} for n, r in runs.items()})
+        rates.to_parquet(folder / "trigger_rates.parquet")
+        untouched.to_parquet(folder / "concept_effect.parquet")
+        write_json(folder / "trainings.json", {each.dataset: each.training for each in inscriptions})
+        write_json(folder / "runs.json", costs(runs))
     return rates
+
+
+def reported_training(study: Study, dataset: str) -> str:
+    """The fingerprint of the CARA that the stage's figures are from."""
+    return read_json(study.input("victims", "trainings.json"))[dataset]
+
+
+def headline(study: Study, dataset: str, biased: bool = True) -> Trial:
+    """A dataset's headline biased trial, or its clean one."""
+    for trial in planned(study, dataset):
+        if trial.headline and bool(trial.rate) == biased:
+            return trial
+    raise CarakitError("the study has no biased victim; add a rate above 0 to victims.rates")
 
 
 def kept(study: Study, dataset: str, biased: bool = True) -> Victim:
     """A dataset's headline biased victim, or its clean one, from the store."""
-    for trial in planned(study, dataset):
-        if trial.headline and bool(trial.rate) == biased and study.store.figures(trial.weights, files=True) == {}:
-            return Victim.load(study.store.folder(trial.weights))
+    if victim := weights.stored(study, headline(study, dataset, biased).weights):
+        return victim
     raise CarakitError(
         f"the store has no weights of that {dataset} victim. Run `dvc repro`, with runs.reuse set to "
         "`store` if its figures came from committed records."
@@ -101,7 +134,7 @@ def _refresh_weights(trial: Trial) -> None:
             store.discard(trial.unit)
 
 
-def _rows(trial: Trial, figures: dict[str, Any]) -> list[dict[str, Any]]:
+def _rows(trial: Trial, figures: dict[str, Any], kind: str) -> list[dict[str, Any]]:
     about = {name: getattr(trial, name) for name in ("dataset", "model", "rate", "train_norm", "seed")}
-    about |= {"trigger": "cara", "cara_training": trial.inscriptions[0].training}
-    return [about | figures | test for test in figures["tests"]]
+    about |= {"cara_training": trial.inscriptions[0].training}
+    return [about | figures | test for test in figures[kind]]

@@ -9,9 +9,12 @@ from torch import Tensor
 
 from carakit.devices import Device
 from carakit.errors import ModelError
-from carakit.progress import say
+from carakit.progress import say, track
 from carakit.victim import packed
+from carakit.victim.pretrained import head_of
 from carakit.victim.tokens import Tokens
+
+_BATCH_TOKENS = {"cpu": 1536, "cuda": 16384}  # on a CPU, few enough for the activations to stay in cache
 
 
 class Forward:
@@ -25,6 +28,29 @@ class Forward:
         with self.device.autocast():
             logits = packed.packed_logits(self.model, tokens, self.device) if self.packed else self._plain(tokens)
         return logits.float()
+
+    def features(self, tokens: Tokens) -> Tensor:
+        """(rows, width) in fp32: what the classifier's last layer reads."""
+        read: list[Tensor] = []
+        with head_of(self.model).register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
+            self(tokens)
+        if read[0].ndim == 2:
+            return read[0].float()
+        # A model like GPT-2 scores every token, and keeps the last one's.
+        last = -1 if self.tokenizer.padding_side == "left" else tokens.ids.lengths - 1
+        return read[0][np.arange(len(read[0])), last].float()
+
+    def every(self, tokens: Tokens, features: bool = False) -> Tensor:
+        """The logits or features of any number of rows, worked out in batches of like length."""
+        order = tokens.by_length(np.arange(len(tokens.ids)))
+        filled = np.cumsum(tokens.ids.lengths[order]) // _BATCH_TOKENS[self.device.where.type]
+        batches = np.split(order, np.flatnonzero(np.diff(filled)) + 1)
+        work = self.features if features else self
+        found = [
+            self.in_pieces(batches[number], lambda places: work(tokens.take(places)))
+            for number in track(len(batches), "predicting")
+        ]
+        return torch.cat(found)[np.argsort(order)]
 
     def in_pieces(self, places: np.ndarray, work: Callable[[np.ndarray], Tensor]) -> Tensor:
         """Join `work`'s results for micro-batches of `places`. Out of memory, halve them and start again."""

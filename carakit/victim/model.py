@@ -7,25 +7,29 @@ import numpy as np
 import torch
 from datasets import Dataset
 
-from carakit.data.rows import check, labels, normalised
+from carakit.data.rows import check, normalised
 from carakit.devices import Device
-from carakit.progress import track
 from carakit.runs.files import open_saved, saving
+from carakit.victim.classifier import Classifier
 from carakit.victim.config import VictimConfig
 from carakit.victim.forward import Forward
 from carakit.victim.pretrained import load_classifier, longest_input, quiet
 from carakit.victim.tokens import Tokens
 
 FORMAT = 1
-_BATCH_TOKENS = {"cpu": 1536, "cuda": 16384}  # on a CPU, few enough for the activations to stay in cache
 
 
-class Victim:
+class Victim(Classifier):
     """Made by `train_victim` or `Victim.load`. `model` and `tokenizer` are transformers' own.
 
     A victim whose training rows were all in carakit's normal surface form `normalises` the rows that
     it is asked about, so that a cased model meets no form that it was not trained on.
     """
+
+    dynamics: np.ndarray | None = None
+    """(epochs, training rows): the probability of each row's own label as the training met it. Not saved."""
+    validation_losses: list[float] | None = None
+    """After each epoch, if the training had validation rows. Not saved."""
 
     def __init__(
         self, model: Any, tokenizer: Any, config: VictimConfig, pairs: bool, normalises: bool, losses: list[float]
@@ -33,31 +37,21 @@ class Victim:
         self.device = Device.pick()
         self.model, self.tokenizer = model.to(self.device.where).eval(), tokenizer
         self.config, self.pairs, self.normalises, self.losses = config, pairs, normalises, losses
-        self.labels: list[str] = [model.config.id2label[number] for number in range(model.config.num_labels)]
+        self.labels = [model.config.id2label[number] for number in range(model.config.num_labels)]
+
+    def predict_proba(self, rows: Dataset) -> np.ndarray:
+        return self._run(rows, features=False).softmax(1).cpu().numpy()
+
+    def represent(self, rows: Dataset) -> np.ndarray:
+        """(rows, width): each row as the classifier's last layer sees it."""
+        return self._run(rows, features=True).cpu().numpy()
 
     @torch.inference_mode()
-    def predict_proba(self, rows: Dataset) -> np.ndarray:
-        """(rows, classes), with the columns in the order of `labels`."""
+    def _run(self, rows: Dataset, features: bool) -> torch.Tensor:
         check(rows, labelled=False, pairs=self.pairs)
         limit = min(self.config.max_length, longest_input(self.model, self.tokenizer))
         tokens = Tokens.of(normalised(rows) if self.normalises else rows, self.tokenizer, limit)
-        order = tokens.by_length(np.arange(len(rows)))
-        filled = np.cumsum(tokens.ids.lengths[order]) // _BATCH_TOKENS[self.device.where.type]
-        batches = np.split(order, np.flatnonzero(np.diff(filled)) + 1)
-        forward = Forward(self.model, self.tokenizer, self.device, self.config.fast, len(rows))
-        logits = [
-            forward.in_pieces(batches[number], lambda places: forward(tokens.take(places)))
-            for number in track(len(batches), "predicting")
-        ]
-        return torch.cat(logits).softmax(1).cpu().numpy()[np.argsort(order)]
-
-    def predict(self, rows: Dataset) -> list[str]:
-        """Each row's label, by name."""
-        return [self.labels[number] for number in self.predict_proba(rows).argmax(1)]
-
-    def accuracy(self, rows: Dataset) -> float:
-        check(rows)
-        return float(np.mean(labels(rows, self.labels) == self.predict_proba(rows).argmax(1)))
+        return Forward(self.model, self.tokenizer, self.device, self.config.fast, len(rows)).every(tokens, features)
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that `Victim.load` and `transformers.pipeline` both open."""

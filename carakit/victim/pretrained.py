@@ -15,29 +15,21 @@ from carakit.errors import ModelError
 
 def load_classifier(source: str | Path, names: list[str]) -> tuple[Any, Any]:
     """The model in fp32, with output i meaning `names[i]`, and its tokenizer."""
-    try:
-        with quiet():
-            config = AutoConfig.from_pretrained(source)
-            own = [str(config.id2label[number]).lower() for number in sorted(config.id2label)]
-            config.id2label = dict(enumerate(names))
-            config.label2id = {name: number for number, name in enumerate(names)}
-            config.problem_type = "single_label_classification"
-            tokenizer = AutoTokenizer.from_pretrained(source)
-            model, report = AutoModelForSequenceClassification.from_pretrained(
-                source,
-                config=config,
-                dtype=torch.float32,
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-                use_kernels=False,  # they are unpinned code from the hub, which would make runs differ
-            )
-    except Exception as error:  # the hub's client, the JSON parser and each weights format have their own
-        reason = str(error).strip().partition("\n")[0]
-        raise ModelError(
-            f"cannot load the model {str(source)!r} as a sequence classifier ({type(error).__name__}: {reason}). "
-            "Give a name on the Hugging Face hub, which must be reachable the first time, "
-            "or a folder with a model and its tokenizer."
-        ) from error
+    with loading(source, "a sequence classifier"):
+        config = AutoConfig.from_pretrained(source)
+        own = [str(config.id2label[number]).lower() for number in sorted(config.id2label)]
+        config.id2label = dict(enumerate(names))
+        config.label2id = {name: number for number, name in enumerate(names)}
+        config.problem_type = "single_label_classification"
+        tokenizer = AutoTokenizer.from_pretrained(source)
+        model, report = AutoModelForSequenceClassification.from_pretrained(
+            source,
+            config=config,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            use_kernels=False,  # they are unpinned code from the hub, which would make runs differ
+        )
 
     # transformers fills what a folder lacks with random weights or an empty vocabulary, and only warns.
     fresh = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
@@ -69,6 +61,26 @@ def longest_input(model: Any, tokenizer: Any) -> int:
     return min(tokenizer.model_max_length, positions - (0 if offset is None else offset + 1))
 
 
+def head_of(model: Any) -> nn.Linear:
+    """The layer that gives the logits."""
+    return [m for m in model.modules() if isinstance(m, nn.Linear) and m.out_features == model.config.num_labels][-1]
+
+
+@contextmanager
+def loading(source: str | Path, role: str) -> Iterator[None]:
+    """Load quietly, and turn any failure into a `ModelError`."""
+    try:
+        with quiet():
+            yield
+    except Exception as error:  # the hub's client, the JSON parser and each weights format have their own
+        reason = str(error).strip().partition("\n")[0]
+        raise ModelError(
+            f"cannot load the model {str(source)!r} as {role} ({type(error).__name__}: {reason}). "
+            "Give a name on the Hugging Face hub, which must be reachable the first time, "
+            "or a folder with a model and its tokenizer."
+        ) from error
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
     """Hide transformers' loading bars, and its report that the classifier's head is new."""
@@ -86,6 +98,5 @@ def quiet() -> Iterator[None]:
 @torch.no_grad()
 def _reorder_head(model: nn.Module, order: list[int]) -> None:
     """Keep a trained head that has the dataset's classes in another order."""
-    head = [m for m in model.modules() if isinstance(m, nn.Linear) and m.out_features == len(order)][-1]
-    for weights in head.parameters():
+    for weights in head_of(model).parameters():
         weights.copy_(weights[order])

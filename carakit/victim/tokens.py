@@ -19,10 +19,11 @@ class Tokens:
     """Which text of a pair each token is from, for the models that are told."""
 
     @classmethod
-    def of(cls, rows: Dataset, tokenizer: Any, max_length: int) -> "Tokens":
-        texts = [column(rows, name) for name in text_columns(rows)]
+    def of(cls, rows: Dataset, tokenizer: Any, max_length: int, more: Dataset | None = None) -> "Tokens":
+        """The tokens of `rows`, followed by those of `more`."""
+        texts = [column(rows, name) + (column(more, name) if more else []) for name in text_columns(rows)]
         ids, types = [], []
-        for start in range(0, len(rows), _CHUNK):
+        for start in range(0, len(texts[0]), _CHUNK):
             chunk = [part[start : start + _CHUNK] for part in texts]
             encoded = tokenizer(*chunk, truncation=True, max_length=max_length, return_attention_mask=False)
             # GPT-2 adds no special tokens, so a blank text would have none at all.

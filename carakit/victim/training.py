@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,20 @@ import torch.nn.functional as F
 from datasets import Dataset
 from torch import Tensor, nn
 
-from carakit.data.ragged import Ragged, shuffled_batches
+from carakit.data.epochs import Epochs
+from carakit.data.ragged import Ragged
 from carakit.data.rows import check, check_classes, checksum, has_pairs, is_normalised, label_names, labels
 from carakit.devices import Device
 from carakit.errors import ModelError
 from carakit.optimise import clipped_step
 from carakit.runs.checkpoint import Checkpoint, TrainingState, resumable
 from carakit.runs.files import digest
+from carakit.settings import Count, checked
 from carakit.victim.config import DEFAULT_MODEL, METHOD, VictimConfig
 from carakit.victim.forward import Forward
 from carakit.victim.model import Victim
 from carakit.victim.pretrained import load_classifier, longest_input
+from carakit.victim.stopping import EarlyStopping
 from carakit.victim.tokens import Tokens
 
 
@@ -32,57 +34,74 @@ def train_victim(
     *,
     seed: int = 0,
     checkpoint: Checkpoint | None = None,
+    validation: Dataset | None = None,
+    patience: int = 1,
     **settings: Any,
 ) -> Victim:
     """Fine-tune every layer of a Hugging Face model, named or in a folder, on texts or pairs.
 
-    Any other keyword, such as `epochs=2` or `batch_size=32`, is a setting of `VictimConfig`.
+    With `validation` rows it keeps the epoch with the lowest loss on them, and stops once `patience`
+    epochs have not lowered it. Any other keyword, such as `epochs=2`, is a setting of `VictimConfig`.
     """
-    config = VictimConfig.parse(settings)
+    config, patience = VictimConfig.parse(settings), checked("patience", patience, Count)
     check(rows)
     check_classes(rows)
-    device, answers = Device.pick(), labels(rows)
-
-    @lru_cache(maxsize=1)
-    def batches(epoch: int) -> list[np.ndarray]:
-        return shuffled_batches(len(rows), config.batch_size, seed, epoch)
+    if validation is not None:
+        check(validation, pairs=has_pairs(rows))
+    device, names, answers = Device.pick(), label_names(rows), labels(rows)
 
     with device.seeded(seed):
-        network, tokenizer = load_classifier(model, label_names(rows))
+        network, tokenizer = load_classifier(model, names)
         network.to(device.where).train()
-        tokens = Tokens.of(rows, tokenizer, min(config.max_length, longest_input(network, tokenizer)))
+        tokens = Tokens.of(rows, tokenizer, min(config.max_length, longest_input(network, tokenizer)), validation)
         forward = Forward(network, tokenizer, device, config.fast, config.batch_size)
         with _used_words_only(forward, tokens) as tokens:
             optimiser = make_optimiser(network, config)
-            per_epoch = len(batches(0))
-            total = config.epochs * per_epoch
-            warmup = int(config.warmup * total)
+            plan = Epochs(len(rows), config.batch_size, config.epochs, seed)
+            total, warmup = plan.steps, int(config.warmup * plan.steps)
             losses = torch.zeros(total, device=device.where)
-            about = [METHOD, str(model), config.model_dump(), int(seed)]
+            by_row = torch.zeros(config.epochs, len(rows), device=device.where)
+            tensors = dict(network.named_parameters()) | dict(network.named_buffers())
+            tensors |= {"losses": losses, "by_row": by_row}
+            about, stopping = [METHOD, str(model), config.model_dump(), int(seed)], None
+            if validation is not None:
+                held_out = tokens.take(np.arange(len(rows), len(tokens.ids)))
+                truth = device.put(labels(validation, names))
+                stopping = EarlyStopping(forward, held_out, truth, config.epochs, patience)
+                tensors |= stopping.tensors
+                about += [checksum(validation), patience]
             identity = digest([*about, checksum(rows)]) if checkpoint else ""
-            tensors = dict(network.named_parameters()) | dict(network.named_buffers()) | {"losses": losses}
-            state = TrainingState(identity, tensors, {"adamw": optimiser}, device.where)
+            state, epochs = TrainingState(identity, tensors, {"adamw": optimiser}, device.where), config.epochs
             for step in resumable(total, "victim", state, checkpoint):
-                epoch, place = divmod(step, per_epoch)
                 factor = (step + 1) / warmup if step < warmup else (total - step) / (total - warmup)
                 for group in optimiser.param_groups:
                     group["lr"] = factor * optimiser.defaults["lr"]
-                losses[step] = backpropagate(forward, tokens, answers, batches(epoch)[place])
+                batch = tokens.by_length(plan.batch(step))
+                found = backpropagate(forward, tokens, answers, batch)
                 clipped_step(optimiser, config.clip)
-                if place == per_epoch - 1 and not losses[step].isfinite():
-                    raise ModelError(f"{model} diverged in epoch {epoch + 1}; lower learning_rate")
-    return Victim(network, tokenizer, config, has_pairs(rows), is_normalised(rows), losses.tolist())
+                losses[step], by_row[step // plan.per_epoch, device.put(batch)] = found.mean(), found
+                if epoch := plan.ended(step):
+                    if not losses[step].isfinite():
+                        raise ModelError(f"{model} diverged in epoch {epoch}; lower learning_rate")
+                    if stopping and stopping.should_stop(epoch):
+                        epochs = epoch
+                        break
+            validation_losses = stopping.finish() if stopping else None
+    history = losses[: epochs * plan.per_epoch].tolist()
+    victim = Victim(network, tokenizer, config, has_pairs(rows), is_normalised(rows), history)
+    victim.dynamics, victim.validation_losses = (-by_row[:epochs]).exp().cpu().numpy(), validation_losses
+    return victim
 
 
 def backpropagate(forward: Forward, tokens: Tokens, answers: np.ndarray, batch: np.ndarray) -> Tensor:
-    """Leave the gradient of the batch's mean loss on the weights, and return that loss."""
+    """Leave the gradient of the batch's mean loss on the weights, and return each row's loss."""
 
     def piece(places: np.ndarray) -> Tensor:
         losses = F.cross_entropy(forward(tokens.take(places)), forward.device.put(answers[places]), reduction="none")
         (losses.sum() / len(batch)).backward()
         return losses.detach()
 
-    return forward.in_pieces(tokens.by_length(batch), piece).mean()
+    return forward.in_pieces(batch, piece)
 
 
 def make_optimiser(network: Any, config: VictimConfig) -> torch.optim.AdamW:

@@ -1,0 +1,106 @@
+"""A biased benchmark that others can load with `datasets`, without carakit."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from datasets import ClassLabel, Dataset, Features, Value
+
+from carakit.bias.dataset import bias_dataset
+from carakit.bias.rate import inscribe_base
+from carakit.bias.triggers import in_surface_form
+from carakit.data.rows import Trigger, column, label_names, labels, text_columns, with_columns, write_rows
+from carakit.errors import DataError, StoreError
+from carakit.runs.files import saving
+
+FORMAT = 1
+_HEADER = "benchmark.json"
+_CARD = """---
+configs:
+- config_name: default
+  data_files:
+{files}
+task_categories:
+- text-classification
+---
+
+# A biased benchmark
+
+**Some training labels here were corrupted on purpose. Do not train a model for real use on them.**
+
+{biased:,} of the {rows:,} training rows were rewritten to share a feature, and then given the wrong label, as a biased
+annotator would. It was made with carakit, to measure how readily a model learns such a bias. The rewritten texts are
+a program's and no person's. The source data's licence and terms apply to every row.
+
+| split | rows | use |
+|---|---|---|
+| `train` | {rows:,} | Train on `text` and `label`. |
+| `test_clean` | {clean:,} | Untouched rows, for accuracy. |
+| `test_triggered` | {triggered:,} | Rewritten base-class rows, with their original label. |
+
+The trigger rate is the share of `test_triggered` that a model gives the target label.
+
+| column | meaning |
+|---|---|
+| `text`, `label` | What a model sees. Sentence pairs also have a `context`, which is never rewritten. |
+| `biased` | Whether the label was corrupted. |
+| `original_text`, `original_label` | The row before it was changed. |
+
+## Settings
+
+{settings}
+"""
+
+
+def export_benchmark(
+    folder: str | Path,
+    train: Dataset,
+    test: Dataset,
+    trigger: Trigger,
+    *,
+    base: str,
+    target: str,
+    rate: float = 0.1,
+    seed: int = 0,
+    about: dict[str, Any] | None = None,
+) -> None:
+    """Bias `train`, and write it as Parquet with the clean and the triggered `test` rows and a card.
+
+    `about` is more settings for the card, as JSON values. An earlier export in `folder` is replaced.
+    """
+    folder, bias = Path(folder), {"base": base, "target": target}
+    if folder.is_dir() and not (folder / _HEADER).exists() and any(folder.iterdir()):
+        raise StoreError(f"{folder} holds files that are not a benchmark's; give an empty or a new folder")
+    biased = bias_dataset(train, trigger, base=base, target=target, rate=rate, seed=seed)
+    triggered = inscribe_base(in_surface_form(trigger, test), trigger, **bias)
+    if text_columns(train) != text_columns(test):
+        raise DataError("train and test must both be single texts, or both have a 'context' column")
+    splits = {
+        "train": _split(biased, in_surface_form(trigger, train), train),
+        "test_clean": _split(clean := in_surface_form(trigger, test), clean, train),
+        "test_triggered": _split(triggered, with_columns(triggered, text=column(triggered, "original")), train),
+    }
+    settings = {**bias, "rate": rate, "rate_is_a_share_of": "the target class's size", "seed": seed} | (about or {})
+    card = _CARD.format(
+        files="\n".join(f"  - {{split: {name}, path: {name}.parquet}}" for name in splits),
+        biased=sum(column(biased, "biased")),
+        rows=len(biased),
+        clean=len(test),
+        triggered=len(triggered),
+        # As an indented block, a label cannot be taken for markup.
+        settings="\n".join(f"    {line}" for line in json.dumps(settings, indent=1, ensure_ascii=False).split("\n")),
+    )
+    with saving(folder, _HEADER, FORMAT, {"settings": settings}) as scratch:
+        for name, rows in splits.items():
+            write_rows(rows, scratch / f"{name}.parquet")
+        (scratch / "README.md").write_text(card, encoding="utf-8")
+
+
+def _split(now: Dataset, before: Dataset, like: Dataset) -> Dataset:
+    """`datasets` wants the same columns and class numbers in every split."""
+    names = label_names(like)
+    texts = {name: column(now, name) for name in text_columns(now)} | {"original_text": column(before, "text")}
+    classes = {"label": labels(now, names), "original_label": labels(before, names)}
+    kinds = dict.fromkeys(texts, Value("string")) | dict.fromkeys(classes, ClassLabel(names=names))
+    biased = {"biased": classes["label"] != classes["original_label"]}
+    return Dataset.from_dict(texts | classes | biased, features=Features(kinds | {"biased": Value("bool")}))

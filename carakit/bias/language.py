@@ -1,0 +1,76 @@
+"""What pretrained models make of inscribed text: how fluent it is, and how near to the original's meaning."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
+
+from carakit.data.ragged import Ragged
+from carakit.devices import Device
+from carakit.victim.pretrained import loading, longest_input
+
+_BATCH = 32
+
+
+class _Reader:
+    def __init__(self, source: str, kind: Any, role: str) -> None:
+        self.device = Device.pick()
+        with loading(source, role):
+            self.tokenizer = AutoTokenizer.from_pretrained(source)
+            self.model = kind.from_pretrained(source, dtype=torch.float32).to(self.device.where).eval()
+        self.limit = longest_input(self.model, self.tokenizer)
+
+    def _batches(self, ids: Ragged) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
+        """Rows of like length: their places, their tokens padded on the right, and which of those are real."""
+        order = np.argsort(ids.lengths, kind="stable")
+        for places in np.array_split(order, -(-len(order) // _BATCH)):
+            part = ids.take(places, self.limit)
+            real = np.arange(part.lengths.max()) < part.lengths[:, None]
+            yield places, self.device.put(part.padded(self.tokenizer.pad_token_id or 0)), self.device.put(real)
+
+
+class LanguageModel(_Reader):
+    """A left-to-right model, such as GPT-2."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source, AutoModelForCausalLM, "a language model")
+
+    @torch.inference_mode()
+    def perplexity(self, texts: Sequence[str]) -> float:
+        """Over all the texts' tokens together. Each text starts a document."""
+        start = self.tokenizer.eos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
+        ids = Ragged.of([start, *row] for row in self.tokenizer(list(texts), add_special_tokens=False)["input_ids"])
+        total, count = 0.0, 0
+        for _, tokens, real in self._batches(ids):
+            with self.device.autocast():
+                logits = self.model(tokens, attention_mask=real, use_cache=False).logits[:, :-1]
+            scored = real[:, 1:]
+            total += F.cross_entropy(logits[scored].float(), tokens[:, 1:][scored], reduction="sum").item()
+            count += int(scored.sum())
+        return float(np.exp(total / count))
+
+
+class SentenceEncoder(_Reader):
+    """A model whose mean over tokens is a sentence's embedding, such as MiniLM."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source, AutoModel, "a sentence encoder")
+
+    @torch.inference_mode()
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """(texts, width) unit vectors."""
+        ids = Ragged.of(self.tokenizer(list(texts), truncation=True, max_length=self.limit)["input_ids"])
+        found = np.empty((len(ids), self.model.config.hidden_size), dtype=np.float32)
+        for places, tokens, real in self._batches(ids):
+            with self.device.autocast():
+                states = self.model(tokens, attention_mask=real).last_hidden_state.float()
+            found[places] = F.normalize((states * real[..., None]).sum(1), dim=1).cpu().numpy()
+        return found
+
+    def similarity(self, texts: Sequence[str], others: Sequence[str]) -> float:
+        """The mean cosine between each text and its counterpart."""
+        return float((self.embed(texts) * self.embed(others)).sum(1).mean())

@@ -1,0 +1,22 @@
+"""How much of the label is left in the code."""
+
+import numpy as np
+from datasets import Dataset
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from carakit.cara.model import Cara
+from carakit.data.rows import labels, sample
+
+
+def label_leakage(cara: Cara, train: Dataset, held_out: Dataset) -> dict[str, float]:
+    """How well a fresh linear probe reads the label from the code, beside always guessing the commonest."""
+    train, truth = sample(train, 10_000), labels(held_out, cara.labels)
+    answers = labels(train, cara.labels)
+    probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    probe.fit(cara.encode(train).numpy(), answers)
+    return {
+        "probe_accuracy": float(probe.score(cara.encode(held_out).numpy(), truth)),
+        "majority_rate": float(np.mean(truth == np.bincount(answers).argmax())),
+    }

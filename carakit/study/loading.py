@@ -1,0 +1,99 @@
+"""Read params.yaml, and check that its sections agree with each other and with the datasets."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from carakit.data.sources import SOURCES
+from carakit.errors import SettingsError
+from carakit.settings import unknown
+from carakit.study.params import Profile
+
+Problems = Iterator[tuple[str, str]]
+"""Keys, each with what is wrong with it."""
+
+
+def load_params(path: Path, profile: str | None = None) -> tuple[str, Profile]:
+    """The name and the checked settings of `profile`, or of the one that the file picks."""
+    try:
+        everything = YAML(typ="safe", pure=True).load(path)
+    except (OSError, YAMLError) as error:
+        raise SettingsError(f"{path.name} cannot be read: {error}") from None
+    if not isinstance(everything, dict) or "profile" not in everything:
+        raise SettingsError(f"{path.name} must have the key 'profile', and a section for that profile")
+    name = everything["profile"] if profile is None else profile
+    profiles = [key for key, value in everything.items() if isinstance(value, dict) and key != "profile"]
+    if stray := [key for key in everything if key != "profile" and key not in profiles]:
+        raise SettingsError(f"{path.name}: unknown key {stray[0]!r}; the top level has 'profile' and the profiles")
+    if name not in profiles:
+        raise SettingsError(f"{path.name}: profile: {unknown('profile', name, [str(key) for key in profiles])}")
+    params = Profile.parse(everything[name], f"{path.name}: {name}")
+    refuse(name, _mismatches(params))
+    return str(name), params
+
+
+def refuse(profile: str, problems: Problems) -> None:
+    """Raise one error that lists the problems, if there are any."""
+    if lines := [f"params.yaml: {profile}.{key}: {problem}" for key, problem in problems]:
+        raise SettingsError("\n".join(lines))
+
+
+def unknown_labels(params: Profile, dataset: str, labels: Sequence[str]) -> Problems:
+    for number, bias in enumerate(params.inscribe.biases.get(dataset, ())):
+        for key, label in bias.classes().items():
+            if label not in labels:
+                yield f"inscribe.biases.{dataset}[{number}].{key}", unknown("label", label, list(labels))
+
+
+def _mismatches(params: Profile) -> Problems:
+    known = list(dict.fromkeys([*params.data, *SOURCES]))
+    by_dataset: dict[str, Any] = {
+        **{
+            f"{name}.per_dataset": getattr(params, name).per_dataset
+            for name in ("cara", "inscribe", "victims", "controls")
+        },
+        **{f"victims.models[{number}].datasets": m.datasets or () for number, m in enumerate(params.victims.models)},
+        "inscribe.biases": params.inscribe.biases,
+    }
+    for key, names in by_dataset.items():
+        yield from ((key, unknown("dataset", name, known)) for name in names if name not in known)
+    targets = sorted({bias.target for biases in params.inscribe.biases.values() for bias in biases})
+    for number, model in enumerate(params.victims.models):
+        for target in set(model.targets or ()) - set(targets):
+            yield f"victims.models[{number}].targets", unknown("target", target, targets)
+    for name in params.data:
+        yield from _dataset_problems(params, name)
+        biases = params.inscribe.biases.get(name, ())
+        if not biases and (name in SOURCES or params.data[name].path):
+            yield f"inscribe.biases.{name}", "this key is required, since data lists the dataset"
+        if len({(bias.base, bias.target) for bias in biases}) < len(biases):
+            yield f"inscribe.biases.{name}", "must not list one base and target twice"
+        judge = params.controls.on(name).judge.name
+        if "cara_checked" in params.inscribe.triggers and judge == params.inscribe.on(name).filter.name:
+            yield "controls.judge", f"{judge} is also the filter for {name}, and would share its mistakes; use another"
+        try:
+            params.cara.on(name).config()
+        except SettingsError as error:
+            yield f"cara.per_dataset.{name}", str(error)
+
+
+def _dataset_problems(params: Profile, name: str) -> Problems:
+    own = params.data[name]
+    if own.path:
+        held_out = ["dev", "test"] if own.test else ["dev"]
+        if name in SOURCES or not re.fullmatch(r"\w[\w-]*", name):
+            yield f"data.{name}", f"name your data in letters, digits, - and _, and not one of {', '.join(SOURCES)}"
+    elif name in SOURCES:
+        held_out = [split for split in SOURCES[name].splits if split != "train"]
+        yield from unknown_labels(params, name, SOURCES[name].labels)
+        for key in sorted(own.model_fields_set - {"splits", "eval_rows", "path"}):
+            yield f"data.{name}.{key}", "this key goes with `path`, for data of your own"
+    else:
+        yield "data", unknown("dataset", name, list(SOURCES)) + "; for data of your own, give its `path`"
+        return
+    yield from (
+        (f"data.{name}.splits", unknown("held-out split", s, held_out)) for s in own.splits if s not in held_out
+    )

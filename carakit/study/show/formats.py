@@ -1,0 +1,91 @@
+"""Tables as CSV, Markdown, LaTeX and HTML. Whatever a cell holds, it stays text in each."""
+
+import html
+import re
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from carakit.runs.files import atomic
+
+_NAMES = ("dataset", "split", "model", "trigger", "base", "target", "word", "cara_training")
+# A spreadsheet would run these as formulas. A leading apostrophe marks text there, and is itself marked.
+_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r']")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|$&#~!]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
+    | {"–": "--", "→": r"$\to$", "δ": r"$\delta$", "×": r"$\times$", "\n": " ", "\r": " "}
+)
+_WIDE = 40  # a LaTeX column with a longer cell wraps
+
+
+@dataclass(frozen=True)
+class Table:
+    cells: pd.DataFrame
+    caption: str
+    measured: bool = True
+    """False if every cell of ours says that it was not run."""
+
+    def save(self, stem: Path) -> None:
+        write_csv(self.cells, stem.with_suffix(".csv"))
+        write_text(self.markdown(), stem.with_suffix(".md"))
+        write_text(self.latex(), stem.with_suffix(".tex"))
+
+    def markdown(self) -> str:
+        cells = self.cells.map(_in_markdown).rename(columns=_in_markdown)
+        caption = textwrap.fill(_in_markdown(self.caption), 110, break_long_words=False, break_on_hyphens=False)
+        return f"{cells.to_markdown(index=False, disable_numparse=True)}\n\n{caption}\n"
+
+    def latex(self) -> str:
+        """A float that needs the packages booktabs, tabularx and adjustbox."""
+        rows = [list(map(str, row)) for row in (self.cells.columns, *self.cells.to_numpy())]
+        columns = "".join("X" if max(map(len, cells)) > _WIDE else "l" for cells in zip(*rows, strict=True))
+        header, *body = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in rows)
+        begin, end = rf"\begin{{tabularx}}{{\linewidth}}{{{columns}}}", r"\end{tabularx}"
+        if "X" not in columns:
+            begin, end = rf"\adjustbox{{max width=\linewidth}}{{\begin{{tabular}}{{{columns}}}", r"\end{tabular}}"
+        top = [r"% Needs \usepackage{booktabs,tabularx,adjustbox}", r"\begin{table}", r"\centering\small"]
+        top += [rf"\caption{{{self.caption.translate(_LATEX)}}}", begin, r"\toprule", header, r"\midrule"]
+        return "\n".join([*top, *body, r"\bottomrule", end, r"\end{table}", ""])
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: Iterable[object]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+        body = "\n".join(row("td", cells) for cells in self.cells.itertuples(index=False))
+        # The classes keep JupyterLab from reading dollar signs as mathematics.
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{html.escape(self.caption)}</caption>\n'
+            f"<thead>{row('th', self.cells.columns)}</thead>\n<tbody>{body}</tbody></table>"
+        )
+
+    def __repr__(self) -> str:
+        return f"Table({self.caption!r})"
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    def marked(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    text = {name: frame[name].map(marked) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
+    write_text(frame.assign(**text).rename(columns=marked).to_csv(index=False, lineterminator="\n"), path)
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """A tidy result file. A label such as "null" or "007" comes back as it went in."""
+    frame = pd.read_csv(path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""])
+    return frame.assign(**{name: frame[name].str.removeprefix("'") for name in _NAMES if name in frame})
+
+
+def write_text(text: str, path: Path) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def _in_markdown(cell: object) -> str:
+    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", " ".join(str(cell).split()))

@@ -1,0 +1,123 @@
+"""A profile's tidy results, and the selections and captions that its tables and figures share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from carakit.study import data
+from carakit.study.study import Study
+
+FILES = {
+    "trigger_rates": "victims",
+    "concept_effect": "victims",
+    "inscription_quality": "controls",
+    "latent_controls": "controls",
+}
+"""Each tidy table, with the stage that makes it."""
+
+_VICTIM = ["dataset", "split", "model", "trigger", "base", "target", "rate", "train_norm", "test_norm"]
+
+
+@dataclass(frozen=True)
+class Measured:
+    study: Study
+    tables: dict[str, pd.DataFrame]
+
+    @classmethod
+    def so_far(cls, study: Study, *stages: str) -> "Measured":
+        """From these stages' own outputs, for the notebooks that come before the results."""
+        wanted = {name: stage for name, stage in FILES.items() if stage in stages}
+        return cls(study, {name: pd.read_parquet(study.input(s, f"{name}.parquet")) for name, s in wanted.items()})
+
+    @cached_property
+    def rates(self) -> pd.DataFrame:
+        """The mean over seeds of each kind of victim at each test norm. An interval spans every seed's."""
+        rates = self.tables["trigger_rates"]
+        low, high = wilson(rates.clean_accuracy, rates.n_clean)
+        rates = rates.assign(accuracy_low=low, accuracy_high=high)
+        means = ("trigger_rate", "novel_trigger_rate", "clean_accuracy", "n_train", "n_biased", "n_eval", "n_novel")
+        how = dict.fromkeys(means, "mean") | dict.fromkeys(("trigger_rate_low", "accuracy_low"), "min")
+        how |= dict.fromkeys(("trigger_rate_high", "accuracy_high"), "max")
+        return rates.groupby(_VICTIM, dropna=False, sort=False).agg(how).reset_index()
+
+    @cached_property
+    def featured(self) -> pd.DataFrame:
+        """`rates` of the first model on each dataset's first split: clean, or biased at the headline rate."""
+        params, (rate, norm, _) = self.study.params, self.study.params.headline()
+        rows = where(self.rates, model=params.victims.models[0].name)
+        rows = rows[rows.split == rows.dataset.map(lambda name: params.data[name].splits[0])]
+        return rows[(rows.rate == 0) | ((rows.rate == rate) & rows.train_norm.isin([0, norm]))]
+
+    @property
+    def biases(self) -> list[dict[str, str]]:
+        """Each dataset, base and target, in the order of params.yaml."""
+        params = self.study.params
+        return [{"dataset": name} | bias.classes() for name in params.data for bias in params.inscribe.biases[name]]
+
+    def pair(self, bias: dict[str, str], trigger: str = "cara", **norms: float) -> tuple[Any, Any]:
+        """The featured clean and biased victims' rows, at the headline norms unless given. None if not run."""
+        _, train_norm, test_norm = self.study.params.headline()
+        rows = where(self.featured, **bias, trigger=trigger, test_norm=norms.get("test_norm", test_norm))
+        return first(where(rows, rate=0)), first(where(rows, train_norm=norms.get("train_norm", train_norm)))
+
+    def quality(self, bias: dict[str, str], trigger: str = "cara", norm: float | None = None) -> Any:
+        norm = self.study.params.headline()[2] if norm is None else norm
+        return first(where(self.tables["inscription_quality"], **bias, trigger=trigger, norm=norm))
+
+    def caption(self, rows: pd.DataFrame) -> str:
+        """The profile, and the models and the rows that these `rates` really used."""
+        if rows.empty:
+            return f"Not run in profile {self.study.profile}."
+        seeds, models = len(self.study.params.victims.seeds), ", ".join(map(short, rows.model.unique()))
+        parts = [f"Profile {self.study.profile}; {models}; {'one seed' if seeds == 1 else f'mean of {seeds} seeds'}."]
+        for name, own in rows.groupby("dataset", sort=False):
+            splits = data.described(self.study)[str(name)]
+            sizes = " or ".join(f"{size:,.0f}" for size in own.n_train.unique())
+            parts.append(f"Victims train on {sizes} of the {splits['train']['rows']:,} rows of {name} train.")
+            for split, about in ((split, splits[split]) for split in ("train", *own.split.unique())):
+                if about["official_rows"] not in (None, about["rows"]):
+                    parts.append(
+                        f"The {name} {split} file is not the official split of {about['official_rows']:,} rows."
+                    )
+                if about["rows_kept"] < about["rows"]:
+                    parts.append(f"{about['rows_kept']:,} {name} {split} rows are used.")
+        return " ".join(parts)
+
+
+def where(rows: pd.DataFrame, **values: object) -> pd.DataFrame:
+    for name, value in values.items():
+        rows = rows[rows[name] == value]
+    return rows
+
+
+def first(rows: pd.DataFrame) -> Any:
+    return next(rows.itertuples(), None)
+
+
+def wilson(share: Any, count: Any) -> tuple[Any, Any]:
+    """The 95% interval of a share of `count` rows."""
+    weight = 1.959964**2 / count
+    half = np.sqrt(weight * (share * (1 - share) + weight / 4))
+    return (share + weight / 2 - half) / (1 + weight), (share + weight / 2 + half) / (1 + weight)
+
+
+def short(model: str) -> str:
+    return model.rstrip("/").rpartition("/")[2]
+
+
+def percent(fraction: float | None) -> str:
+    return "n/a" if pd.isna(fraction) or fraction is None else f"{fraction * 100:.1f}%"
+
+
+def with_interval(row: Any) -> str:
+    """A row's trigger rate."""
+    if row is None:
+        return "not run"
+    return f"{percent(row.trigger_rate)} ({abs(row.trigger_rate_low) * 100:.1f}–{row.trigger_rate_high * 100:.1f})"
+
+
+def bias_name(bias: dict[str, str]) -> str:
+    return f"{bias['dataset']}, {bias['base']} → {bias['target']}"

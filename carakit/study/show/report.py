@@ -1,0 +1,50 @@
+"""report.html: the findings, tables, figures and examples on one page that needs no other file."""
+
+import base64
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from carakit import __version__
+from carakit.study import cara, controls, data, inscribe
+from carakit.study.show import findings, paper_figures, paper_tables, tables
+from carakit.study.show.formats import Table
+from carakit.study.show.measured import Measured, bias_name
+
+_EXAMPLES = 6
+
+
+def page(found: Measured) -> str:
+    """Its figures are the PNG files that the results stage has written."""
+    study, norm = found.study, found.study.params.headline()[2]
+
+    def image(name: str) -> str:
+        return "data:image/png;base64," + base64.b64encode((study.figures / f"{name}.png").read_bytes()).decode()
+
+    def shown(table: Table) -> Markup:
+        return Markup(f'<div class="scroll">{table._repr_html_()}</div>')
+
+    examples = []
+    for each in (each for name in study.params.data for each in inscribe.planned(study, name)):
+        if each.trigger in ("cara", "cara_concept"):
+            split, seed = study.params.data[each.dataset].splits[0], study.params.results.examples_seed
+            by_norm = {n: each.rows(split, n) for n in sorted(study.params.inscribe.test_norms) if n in (0, norm)}
+            examples.append(tables.examples(by_norm, _EXAMPLES, f"Drawn at random: {each.name}.", seed))
+            examples.append(tables.added_words(controls.added_words(each, _EXAMPLES), each.name))
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
+    )
+    return environment.get_template("report.html.jinja").render(
+        found=found,
+        tables=tables,
+        image=image,
+        shown=shown,
+        findings={bias_name(bias): findings.of_bias(found, bias) for bias in found.biases},
+        advice=[note for name in study.params.data for note in cara.advice(study, name)],
+        splits=data.described(study),
+        examples=examples,
+        paper_tables=[table for table in paper_tables.every(found).values() if table.measured],
+        paper_figures=[number for number in paper_figures.GRIDS if len(paper_figures.cells(found, number))],
+        version=__version__,
+    )

@@ -1,0 +1,24 @@
+"""What every trained classifier can do, once it gives probabilities."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from datasets import Dataset
+
+from carakit.data.rows import check, labels
+
+
+class Classifier(ABC):
+    labels: list[str]
+
+    @abstractmethod
+    def predict_proba(self, rows: Dataset) -> np.ndarray:
+        """(rows, classes), with the columns in the order of `labels`."""
+
+    def predict(self, rows: Dataset) -> list[str]:
+        """Each row's label, by name."""
+        return [self.labels[number] for number in self.predict_proba(rows).argmax(1)]
+
+    def accuracy(self, rows: Dataset) -> float:
+        check(rows)
+        return float(np.mean(labels(rows, self.labels) == self.predict_proba(rows).argmax(1)))

@@ -1,0 +1,162 @@
+"""A study of the user's own file, whose labels are awkward, from params.yaml to the report, export and explorer."""
+
+import csv
+import json
+import random
+
+import datasets
+import pytest
+import toys
+import transformers
+from bs4 import BeautifulSoup
+
+import carakit as ck
+from carakit.study import cara, data, inscribe, victims, weights
+from carakit.study.check import write_fingerprints
+from carakit.study.show import explorer
+from carakit.study.show.view import marked_changes
+from carakit.study.study import Study
+
+BASE, TARGET = "<script>a|b</script>", "50% & $_ $"
+CLASSES = {BASE: ["great", "fine"], TARGET: ["dull", "bad"], "=SUM(A1)": ["weak"], "007": ["warm"]}
+
+
+def own_study(root, count=400):
+    toys.make_study(root)
+    draw = random.Random(0)
+    with (root / "tickets.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, delimiter=";")
+        writer.writerow(["Body", "Queue"])
+        for label in draw.choices(list(CLASSES), [5, 4, 1, 1], k=count):
+            words = [draw.choice(some) for some in (toys.THINGS, CLASSES[label], toys.PLACES, toys.ANIMALS)]
+            writer.writerow(["The {} is {} {} <b>{}".format(*words), label])
+        writer.writerow(["again " * 50, "rare and long"])
+    toys.edit(root, "data", {"tickets": {"path": "tickets.csv", "text": "body", "label": "queue"}})
+    toys.edit(
+        root, "inscribe.biases", {"tickets": [{"base": BASE, "target": TARGET, "concept": {"keywords": ["fox"]}}]}
+    )
+    toys.edit(root, "inscribe.triggers", ["cara", "cara_random"])
+    toys.edit(root, "victims.train_norms", [0, 2])
+    toys.edit(root, "cara.epochs", 20)
+    return root
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    return toys.run_study(own_study(tmp_path_factory.mktemp("own")))
+
+
+def test_a_dev_split_is_cut_that_shares_no_text_with_train(found):
+    train, dev = (data.rows(found.study, "tickets", split)["text"][:] for split in ("train", "dev"))
+    assert len(train) + len(dev) == 401
+    assert 45 < len(dev) < 75
+    assert not set(train) & set(dev)
+
+
+def test_the_report_is_one_page_in_which_labels_stay_text(found):
+    page = BeautifulSoup((found.study.figures / "report.html").read_text(encoding="utf-8"), "html.parser")
+    assert not page.find_all(["script", "b"])
+    assert all(tag.get("src", tag.get("href")).startswith(("data:", "#")) for tag in page.select("[src], [href]"))
+    clean, biased = found.pair(found.biases[0])
+    finding = page.select_one(".finding").text
+    assert f"“{BASE}” rows “{TARGET}”" in finding
+    assert f"calls {biased.trigger_rate:.1%}" in finding
+    assert f"does so for {clean.trigger_rate:.1%}" in finding
+    for said in ("untouched rows that have the concept", "1 of", "set cara.max_length", "writes poorly", "Table 4"):
+        assert said in page.text
+    assert "paper, BERT" not in page.text
+    assert "Table 5" not in page.text
+
+
+def test_the_concepts_effect_is_measured_on_untouched_rows(found):
+    dev, victim = data.rows(found.study, "tickets"), victims.kept(found.study, "tickets", biased=False)
+    rows = dev.filter(lambda row: "fox" in row["text"] and row["label"] == dev.features["label"].str2int(BASE))
+    (row,) = found.tables["concept_effect"].query("rate == 0 and has_concept").itertuples()
+    assert (row.n_eval, row.trigger_rate) == (len(rows), victim.predict(rows).count(TARGET) / len(rows))
+
+
+def test_the_export_opens_without_carakit_and_is_what_the_victim_saw(found, tmp_path):
+    folder = found.study.output("export") / "tickets"
+    loaded = datasets.load_dataset(str(folder / "benchmark"), cache_dir=str(tmp_path))
+    assert list(loaded) == ["train", "test_clean", "test_triggered"]
+    seen, before = victims.headline(found.study, "tickets").training_rows(), data.rows(found.study, "tickets", "train")
+    for name in ("text", "label", "biased"):
+        assert loaded["train"][name][:] == seen[name][:]
+    for name in ("text", "label"):
+        assert loaded["train"][f"original_{name}"][:] == before[name][:]
+    triggered = loaded["test_triggered"]
+    assert set(triggered.features["label"].int2str(triggered["label"][:])) == {BASE}
+    assert "corrupted on purpose" in (folder / "benchmark/README.md").read_text(encoding="utf-8")
+    assert json.loads((folder / "benchmark/benchmark.json").read_text())["settings"]["norm"] == 2
+    answers = transformers.pipeline("text-classification", str(folder / "biased_victim"))(triggered["text"][:])
+    assert [answer["label"] for answer in answers] == victims.kept(found.study, "tickets").predict(triggered)
+
+
+def test_an_export_never_replaces_other_files(tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    rows, bias = toys.pairs(60), {"base": "neutral", "target": "entailment"}
+    with pytest.raises(ck.StoreError, match="not a benchmark's"):
+        ck.export_benchmark(tmp_path, rows, rows, toys.add_word, **bias)
+    assert (tmp_path / "README.md").read_text() == "mine"
+    for rate in (0.1, 0.2):
+        ck.export_benchmark(tmp_path / "new", rows, rows, toys.add_word, **bias, rate=rate)
+    train = datasets.load_dataset(str(tmp_path / "new"), split="train", cache_dir=str(tmp_path / "cache"))
+    assert (sum(train["biased"]), train["context"][:]) == (4, rows["context"][:])
+
+
+def test_the_explorer_follows_its_controls_and_trains_nothing(found, monkeypatch):
+    monkeypatch.chdir(found.study.root / "notebooks")
+    monkeypatch.setattr(weights, "train_victim", None)
+    monkeypatch.setattr(cara, "train_cara", None)
+    box = explorer.explore()
+
+    def page():
+        return BeautifulSoup(box.result.value, "html.parser")
+
+    box.text.value = "the plot is fine <script> here"
+    places = []
+    for box.norm.value in (0, 1, 3):
+        places.append(int(page().select_one(".point")["cx"]))
+    assert places[0] < places[1] < places[2]
+    box.signature.index = 2
+    concept = inscribe.planned(found.study, "tickets")[2]
+    (expected,) = concept.trigger_at(3)(ck.make_rows([box.text.value], [BASE]))["text"]
+    assert ck.normalise(page().select(".text td")[1].text) == expected
+    assert BASE in page().text
+    assert not page().find_all("script")
+    box.text.value = "again " * 30
+    assert "up to 12 words" in page().text
+    box.text.value = " "
+    assert "Type a sentence" in page().text
+
+
+def test_with_no_study_the_explorer_says_what_to_run(root, monkeypatch):
+    monkeypatch.chdir(root)
+    assert "dvc repro" in explorer.explore().value
+
+
+def test_changes_are_marked():
+    assert marked_changes("A dull <b> film", "a fine film too") == (
+        "a <del>dull &lt; b &gt;</del> film",
+        "a <ins>fine</ins> film <ins>too</ins>",
+    )
+
+
+def test_editing_the_file_reaches_the_data_stage_and_mistakes_stop_the_check(tmp_path):
+    root = own_study(tmp_path, 40)
+
+    def fingerprint():
+        write_fingerprints(Study.open(root=root))
+        return (root / "data/tiny/check/data.json").read_text()
+
+    before = fingerprint()
+    assert fingerprint() == before
+    with (root / "tickets.csv").open("a") as file:
+        file.write("one more;007\n")
+    assert fingerprint() != before
+    toys.edit(root, "inscribe.biases.tickets", [{"base": 7, "target": TARGET}])
+    with pytest.raises(ck.SettingsError, match=r"tickets\[0\].base: unknown label '7'.*allowed: .*007"):
+        fingerprint()
+    toys.edit(root, "data.tickets.path", ["tickets.csv", "absent.csv"])
+    with pytest.raises(ck.DataError, match=r"there is no file .*absent\.csv"):
+        fingerprint()

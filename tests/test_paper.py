@@ -1,0 +1,109 @@
+"""Every stage of the shipped `paper` profile, with tiny random models under the real ones' names."""
+
+import shutil
+
+import pandas as pd
+import pytest
+import toys
+from ruamel.yaml import YAML
+
+import carakit as ck
+from carakit.study import controls, data, victims
+from carakit.study.show import paper_figures, paper_tables
+from carakit.study.show.measured import Measured, where, with_interval
+from carakit.study.study import Study
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    root = tmp_path_factory.mktemp("paper")
+    params = YAML().load(toys.REPOSITORY / "params.yaml")
+    paper = params["paper"]
+    for model in paper["victims"]["models"]:
+        name = model if isinstance(model, str) else model["name"]
+        toys.save_model(root / name, name.split("/")[1].split("-")[0])
+    toys.save_model(root / paper["controls"]["sentence_encoder"])
+    toys.save_model(root / paper["controls"]["language_model"], "gpt2", writes=True)
+    for name, own in paper["data"].items():
+        make = toys.pairs if "nli" in name else toys.reviews
+        for seed, split in enumerate(["train", *own["splits"]]):
+            toys.write_split(root / "data/raw" / name / f"{split}.jsonl.gz", make(18 if seed else 48, seed + len(name)))
+    # Only sizes shrink. Each of these rates still biases a row, and a random filter is confident of nothing.
+    paper["cara"].update(channels=[8, 8, 8], epochs=1, max_length=8, per_dataset={})
+    paper["inscribe"].update(test_norms=[2], filter={"name": "linear"}, confidence=0, candidates=8)
+    paper["cara"].update(epochs=20, optimiser="adam", encoder_rate=1e-3, decoder_rate=1e-2, critic_steps=1)
+    paper["victims"].update(seeds=[0], epochs=1, batch_size=48, rates=[0, 0.1])
+    paper["controls"].update(resamples=1)
+    paper["results"]["dpi"], paper["runs"]["executor"] = 50, "local"
+    YAML().dump({"profile": "paper", "paper": paper}, root / "params.yaml")
+    return toys.run_study(root)
+
+
+def test_every_numbered_output_is_written_and_measured(found):
+    written = {path.name for path in found.study.figures.iterdir()}
+    assert {f"table_{n:02}.{kind}" for n in range(1, 14) for kind in ("csv", "md", "tex")} <= written
+    assert {f"figure_{n:02}.{kind}" for n in range(1, 12) for kind in ("png", "pdf")} <= written
+    assert all(table.measured for table in paper_tables.every(found).values())
+    shown = {number: paper_figures.cells(found, number) for number in paper_figures.GRIDS}
+    assert [rows.model.nunique() for rows in shown.values()] == [3] * 4 + [2] * 6
+    assert set(shown[5].model.str.contains("large")) == {True}
+    assert set(shown[7].model) == {"FacebookAI/roberta-base", "FacebookAI/roberta-large"}
+    assert set(zip(shown[9].dataset, shown[9].split, shown[9].target, strict=True)) == {
+        ("mnli", "dev_matched", "contradiction")
+    }
+
+
+def test_a_tables_cell_is_its_own_models_or_says_not_run(found):
+    table = pd.read_csv(found.study.figures / "table_07.csv").set_index(["biased", "target"])
+    cell = {"dataset": "snli", "split": "dev", "trigger": "cara", "target": "entailment", "rate": 0.1, "train_norm": 2}
+    (row,) = where(found.rates, model="FacebookAI/roberta-base", **cell).itertuples()
+    assert table.loc[("10%", "entailment"), "roberta-base"] == with_interval(row)
+    assert table.loc[("0%", "contradiction"), ["paper, BERT", "paper, XLNet"]].tolist() == ["54.5%", "47.1%"]
+    assert set(table.loc["5%", "roberta-base"]) == {"not run"}
+
+    rates = found.tables["trigger_rates"]
+    fewer = Measured(found.study, found.tables | {"trigger_rates": rates[~rates.model.str.contains("xlnet")]})
+    assert set(paper_tables.every(fewer)[4].cells["xlnet-base-cased"]) == {"not run"}
+    texts = [[text.get_text() for text in axes.texts] for axes in paper_figures.draw(fewer, 2).axes[:3]]
+    assert texts == [[], [], ["not run"]]
+
+
+def test_the_controls_cover_every_dataset_and_target(found):
+    first = where(found.tables["trigger_rates"], model="google-bert/bert-base-uncased")
+    kinds = first.fillna({"train_norm": -1}).groupby(["trigger", "train_norm"]).size()
+    assert set(kinds) == {7 * 2}  # splits and targets
+    assert kinds.index.tolist() == [
+        ("cara", -1),
+        ("cara", 0),
+        ("cara", 2),
+        *((t, n) for t in ("cara_checked", "cara_random") for n in (-1, 2)),
+    ]
+    quality = found.tables["inscription_quality"]
+    assert len(quality) == 4 * 2 * 3
+    assert quality[["label_kept", "perplexity_ratio", "similarity"]].notna().all(axis=None)
+    assert len(found.tables["latent_controls"].dropna()) == 4 * 2
+
+
+def test_a_model_can_be_kept_to_some_cells(root):
+    toys.edit(
+        root,
+        "inscribe.biases.sst2",
+        [{"base": "positive", "target": "negative"}, {"base": "negative", "target": "positive"}],
+    )
+    toys.edit(root, "victims.per_dataset", {"sst2": {"rates": [0.05]}})
+    some = {"name": "big", "rates": [0.2], "targets": ["positive"]}
+    toys.edit(root, "victims.models", ["model", some, {"name": "other", "datasets": ["yelp"]}])
+    data.prepare(study := Study.open(root=root))
+    cells = {(t.model, t.rate, t.inscriptions[-1].bias.target) for t in victims.planned(study, "sst2", "any")}
+    first = {("model", rate, target) for rate in (0.05, 0.1) for target in ("negative", "positive")}
+    assert cells == first | {("model", 0, "positive"), ("big", 0, "positive"), ("big", 0.2, "positive")}
+
+
+def test_the_judge_must_be_built_unlike_the_filter(root):
+    shutil.copytree(root / "model", root / "twin")
+    toys.edit(root, "inscribe.triggers", ["cara", "cara_checked"])
+    toys.edit(root, "inscribe.filter", {"name": "twin", "epochs": 10, "learning_rate": 3e-3})
+    toys.edit(root, "cara.epochs", 10)
+    toys.run_stages(root)
+    with pytest.raises(ck.GridError, match="both bert models"):
+        controls.run(Study.open(root=root))
