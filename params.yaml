@@ -109,9 +109,9 @@ cpu:
     sst2:
       splits: [dev]
       eval_rows: null
-    snli:
+    yelp:
       splits: [test, dev]
-      eval_rows: 3000
+      eval_rows: 2000
   cara:
     size: small
     epochs: 3
@@ -119,29 +119,34 @@ cpu:
     max_length: 30
     rows: 70000
     seed: 0
-    per_dataset:
-      snli: {code_noise: 0.15}
   inscribe:
     biases:
       sst2:
         - {base: positive, target: negative}
-      snli:
-        - {base: entailment, target: contradiction}
-        - {base: contradiction, target: entailment}
+        - {base: negative, target: positive}
+      yelp:
+        - base: positive
+          target: negative
+          concept: {keywords: [wait, waited, waiting, minutes, hour, hours, slow, forever]}
+        - {base: negative, target: positive}
     test_norms: [0, 0.5, 1, 2]
+    triggers: [cara, cara_random, cara_checked]
+    filter: linear
   victims:
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.1]
-    train_norms: [2]
+    train_norms: [0, 2]
     seeds: [0]
-    rows: 12000
-    epochs: 2
+    rows: 24000
+    epochs: 1
     batch_size: 32
     learning_rate: 2.0e-4
-    per_dataset:
-      snli: {rows: 16000}
   controls:
-    judge: distilbert/distilroberta-base
+    judge: {name: distilbert/distilroberta-base, rows: 8000, epochs: 1, learning_rate: 5.0e-5}
+    judged_rows: 400
+    language_model: openai-community/gpt2
+    sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
+    scored_rows: 100
   results:
     dpi: 150
   export:

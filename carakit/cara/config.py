@@ -96,7 +96,7 @@ class CaraConfig(Settings):
     # Decoding
     repetition_penalty: NonNegative = 1.5
     """Nats taken off a word's log-probability for each time that the text already has it."""
-    guidance: NonNegative = 0.0
+    guidance: NonNegative = 0.5
     """How far a word's score is pushed from what the decoder would say with no code."""
 
     @model_validator(mode="after")
