@@ -18,7 +18,7 @@ def main() -> None:
     )
     parser.add_argument("--profile", help="the default is the one that params.yaml picks")
     arguments = parser.parse_args()
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         study = Study.open(arguments.profile)
         table = study.figures / "headline.md"

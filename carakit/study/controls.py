@@ -39,7 +39,7 @@ class Review:
     def unit(self) -> Unit:
         study, dataset = self.of.study, self.of.dataset
         params = study.params.controls.on(dataset)
-        spec = params.model_dump() | {"judge": Referee.judge(study, dataset).unit.spec}
+        spec: dict[str, Any] = params.model_dump() | {"judge": Referee.judge(study, dataset).unit.spec}
         spec |= {key: spec[key] and study.model_identity(spec[key]) for key in ("language_model", "sentence_encoder")}
         about = {"method": METHOD, "inscription": self.of.unit.key, "split": study.params.data[dataset].splits[0]}
         return Unit("review", about | spec)

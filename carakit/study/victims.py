@@ -47,8 +47,9 @@ def planned(study: Study, dataset: str, training: str | None = None) -> list[Tri
         for seed in params.seeds:
             common, leads = (study, dataset, model.name, identity, recipe, seed), first and seed == params.seeds[0]
             trials.append(Trial(*common, tested, headline=leads))
-            for own, *how in (cell for cell in cells if cell[1]):
-                trials.append(Trial(*common, [own], *how, headline=leads and own is plain[0] and how == [rate, norm]))
+            for own, share, strength in (cell for cell in cells if cell[1]):
+                leading = leads and own is plain[0] and (share, strength) == (rate, norm)
+                trials.append(Trial(*common, [own], share, strength, headline=leading))
     return trials
 
 

@@ -1,5 +1,7 @@
 """The paper's Figure 1: how CARA is trained, and how it inscribes."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
@@ -62,7 +64,7 @@ def _panel(axes: Axes, title: str, nodes: Nodes, arrows: str) -> None:
         for name, (x, y, text, look) in (_ENCODERS | nodes).items()
     }
     for start, end in ([boxes[name] for name in arrow.split(">")] for arrow in f"{_ENCODING} {arrows}".split()):
-        ends = {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
+        look: dict[str, Any] = {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
         # Drawn after the boxes, whose outlines are known only then.
-        look = {"arrowstyle": "-|>", "mutation_scale": 11, "color": "0.25", "zorder": 4}
-        axes.add_artist(FancyArrowPatch(start.get_position(), end.get_position(), **ends, **look))
+        look |= {"arrowstyle": "-|>", "mutation_scale": 11, "color": "0.25", "zorder": 4}
+        axes.add_artist(FancyArrowPatch(start.get_position(), end.get_position(), **look))

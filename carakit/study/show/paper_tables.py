@@ -39,10 +39,10 @@ def _rates(found: Measured, number: int) -> Table:
         rates, published = tuple(sorted(rows.rate.unique(), reverse=True)), []
         biases = [bias.classes() for bias in params.inscribe.biases[place.dataset]]
     papers = [model_of(family, "base") for family in FAMILIES] if published else []
-    cells = []
+    cells, others = [], [name for name in rows.column.unique() if name not in papers]
     for line, (rate, bias) in enumerate(product(rates, biases)):
         own, row = where(rows, rate=rate, **bias), {"biased": f"{rate * 100:g}%", "target": bias["target"]}
-        for name in [*(name for name in rows.column.unique() if name not in papers), *papers]:
+        for name in sorted([*others, *papers], key=lambda name: name.endswith(", checked")):
             row[name] = with_interval(first(where(own, column=name)))
             if name in papers:
                 row[f"paper, {kind_of(name)[0]}"] = f"{published[line][papers.index(name)]}%"

@@ -1,7 +1,6 @@
 """The study's own figures: the trigger rate and the controls, each against the signature's norm."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
 from carakit.study.show import style, tables
 from carakit.study.show.measured import Measured, bias_name, where, wilson
@@ -11,7 +10,7 @@ _MEASURES = {
     "label_kept": "label kept",
     "distinct": "distinct",
     "looping": "looping",
-    "perplexity_ratio": "perplexity over the originals'",
+    "perplexity_ratio": "perplexity ratio",
     "similarity": "similarity in meaning",
 }
 
@@ -69,13 +68,12 @@ def inscribed_text(found: Measured) -> Figure:
         row[0].axhline(kept, color="0.25", linestyle=":", label="original rows")
         row[0].set_ylabel(bias_name(bias).replace(", ", "\n", 1))
         row[3].axhline(1, color="0.25", linestyle=":")
-        row[3].set_yscale("log", base=2)
-        row[3].yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         row[4].set_ylim(0, 1)
         for axes in row[:3]:
             style.in_percent(axes)
     for axes, title in zip(grid[0], _MEASURES.values(), strict=True):
         axes.set_title(title)
+    grid[0, 3].set_ylim(bottom=0)
     for axes in grid[-1]:
         axes.set_xlabel("norm")
     style.legend_above(figure)
