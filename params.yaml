@@ -119,6 +119,9 @@ cpu:
     max_length: 30
     rows: 70000
     seed: 0
+    per_dataset:
+      # Yelp's words give the label away, and a signature that follows it only writes typical reviews.
+      yelp: {classifier_weight: 5, classifier_rate: 3.0e-3, guidance: 2}
   inscribe:
     biases:
       sst2:
