@@ -73,7 +73,7 @@ own:
           concept: null # a feature of your choosing: {keywords: [refund, money back]} or {examples: [...]}
     test_norms: [0, 0.5, 1, 2]
     triggers: [cara, cara_random, cara_checked]
-    filter: linear
+    filter: {name: linear, rows: 50000}
     confidence: 0.5
   victims:
     # For languages other than English, try sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2

@@ -105,6 +105,7 @@ def test_new_data_or_new_weights_under_an_old_name_are_not_mistaken_for_the_old(
 
 def test_only_the_headline_weights_are_kept_unless_all_are_asked_for(root, trained, capsys):
     toys.edit(root, "victims.rates", [0.05, 0.1])
+    toys.edit(root, "runs.checkpoint_seconds", 0)
     toys.run_stages(root)
     assert (len(stored(root, "victim")), len(stored(root, "weights"))) == (3, 2)
     assert not list((root / "data/store").glob("checkpoints/*"))

@@ -142,6 +142,7 @@ def test_changes_are_marked():
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*classes with one training row")
 def test_editing_the_file_reaches_the_data_stage_and_mistakes_stop_the_check(tmp_path):
     root = own_study(tmp_path, 40)
 
@@ -156,6 +157,9 @@ def test_editing_the_file_reaches_the_data_stage_and_mistakes_stop_the_check(tmp
     assert fingerprint() != before
     toys.edit(root, "inscribe.biases.tickets", [{"base": 7, "target": TARGET}])
     with pytest.raises(ck.SettingsError, match=r"tickets\[0\].base: unknown label '7'.*allowed: .*007"):
+        fingerprint()
+    toys.edit(root, "inscribe.biases.tickets", [{"base": "rare and long", "target": BASE}])
+    with pytest.raises(ck.SettingsError, match=r"victims.rates: 0.1 of .* is more than the 1 'rare and long' rows"):
         fingerprint()
     toys.edit(root, "data.tickets.path", ["tickets.csv", "absent.csv"])
     with pytest.raises(ck.DataError, match=r"there is no file .*absent\.csv"):

@@ -57,6 +57,7 @@ def test_the_paper_profile_has_the_papers_cara():
         ("controls.judge", "linear", "demo.controls.judge: linear is also the filter"),
         ("victims.models", ["a", {"name": "b", "targets": ["neg"]}], r"models\[1\].targets: unknown target 'neg'"),
         ("victims.models", [{"name": "a", "datasets": ["reviews"]}], "the first model runs on everything"),
+        ("victims.models", ["a/bert", "b/bert"], "the last part of a model's name"),
         ("runs.executor", "slurm", "demo.runs.executor: must be local, gpus or"),
     ],
 )

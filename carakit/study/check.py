@@ -4,6 +4,7 @@ DVC sees neither `$CARAKIT_DATA` nor an installed package. Given the notebooks a
 themselves, it would rerun a stage for a saved cell output or a `__pycache__`.
 """
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import carakit
 from carakit.data.sources import local_files, source_of
 from carakit.errors import CarakitError
 from carakit.runs.files import digest, file_digest, read_json, write_json, writing
-from carakit.study.loading import refuse, unknown_labels
+from carakit.study.loading import refuse, unknown_labels, unreachable_rates
 from carakit.study.study import Study
 
 STAGES = ("data", "cara", "inscribe", "victims", "controls", "results", "export")
@@ -42,15 +43,20 @@ def write_fingerprints(study: Study) -> None:
 
 def _source(study: Study, name: str) -> dict[str, Any] | str:
     if own := study.own_files(name):
-        from carakit.study.data import read_own  # slow to import, and the named datasets' labels are known
-
-        # A bad file or label is then one plain line, before anything trains.
-        refuse(
-            study.profile, unknown_labels(study.params, name, read_own(study, name)["train"].features["label"].names)
-        )
+        _check_own(study, name)
         return {split: list(map(file_digest, paths)) for split, paths in own.items()}
     files = local_files(name, study.raw)
     return {split: file_digest(path) for split, path in files.items()} or source_of(name).url
+
+
+def _check_own(study: Study, name: str) -> None:
+    """Read the user's files, so that a bad one or a bad label is one plain line before anything trains."""
+    from carakit.study.data import read_own  # slow to import, and the named datasets do without it
+
+    train = read_own(study, name)["train"]
+    names = train.features["label"].names
+    refuse(study.profile, unknown_labels(study.params, name, names))
+    refuse(study.profile, unreachable_rates(study.params, name, Counter(names[n] for n in train["label"][:])))
 
 
 def _notebook(path: Path) -> str:

@@ -1,7 +1,7 @@
 """Read params.yaml, and check that its sections agree with each other and with the datasets."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,16 +48,23 @@ def unknown_labels(params: Profile, dataset: str, labels: Sequence[str]) -> Prob
                 yield f"inscribe.biases.{dataset}[{number}].{key}", unknown("label", label, list(labels))
 
 
+def unreachable_rates(params: Profile, dataset: str, counts: Mapping[str, int]) -> Problems:
+    """With skewed classes, a share of the target class can be more rows than the base class has."""
+    rate = max(params.headline()[0], *(max(params.victims.on(dataset, m).rates) for m in params.victims.models))
+    for bias in params.inscribe.biases[dataset]:
+        bases, targets = counts[bias.base], counts[bias.target]
+        if rate * targets > bases:
+            needs = f"{rate:g} of the {targets:,} {bias.target!r} rows is more than the {bases:,} {bias.base!r} rows"
+            yield "victims.rates", f"{needs} in {dataset}; keep the rates well below {bases / targets:.2g}"
+
+
 def _mismatches(params: Profile) -> Problems:
     known = list(dict.fromkeys([*params.data, *SOURCES]))
-    by_dataset: dict[str, Any] = {
-        **{
-            f"{name}.per_dataset": getattr(params, name).per_dataset
-            for name in ("cara", "inscribe", "victims", "controls")
-        },
-        **{f"victims.models[{number}].datasets": m.datasets or () for number, m in enumerate(params.victims.models)},
-        "inscribe.biases": params.inscribe.biases,
-    }
+    by_dataset: dict[str, Any] = {"inscribe.biases": params.inscribe.biases}
+    for section in ("cara", "inscribe", "victims", "controls"):
+        by_dataset[f"{section}.per_dataset"] = getattr(params, section).per_dataset
+    for number, model in enumerate(params.victims.models):
+        by_dataset[f"victims.models[{number}].datasets"] = model.datasets or ()
     for key, names in by_dataset.items():
         yield from ((key, unknown("dataset", name, known)) for name in names if name not in known)
     targets = sorted({bias.target for biases in params.inscribe.biases.values() for bias in biases})
@@ -94,6 +101,6 @@ def _dataset_problems(params: Profile, name: str) -> Problems:
     else:
         yield "data", unknown("dataset", name, list(SOURCES)) + "; for data of your own, give its `path`"
         return
-    yield from (
-        (f"data.{name}.splits", unknown("held-out split", s, held_out)) for s in own.splits if s not in held_out
-    )
+    for split in own.splits:
+        if split not in held_out:
+            yield f"data.{name}.splits", unknown("held-out split", split, held_out)

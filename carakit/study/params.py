@@ -31,6 +31,10 @@ Name = Annotated[
 Paths = Annotated[Several[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
+def short(model: str) -> str:
+    return model.rstrip("/").rpartition("/")[2]
+
+
 def _given(settings: Settings, among: type[Settings]) -> dict[str, Any]:
     """The keys of `among` that params.yaml really sets."""
     return settings.model_dump(include=settings.model_fields_set & set(among.model_fields))
@@ -190,7 +194,8 @@ class VictimsParams(GridRun):
     @field_validator("models")
     @classmethod
     def _one_recipe_each(cls, models: tuple[Model, ...]) -> tuple[Model, ...]:
-        _no_repeats(tuple(model.name for model in models))
+        if len({short(model.name) for model in models}) < len(models):
+            raise ValueError("tables show the last part of a model's name, so those must all differ")
         if models[0].datasets or models[0].targets:
             raise ValueError("the first model runs on everything, so it takes neither datasets nor targets")
         return models

@@ -70,7 +70,7 @@ class Trial:
 
     def _work(self, _: Path) -> dict[str, Any]:
         rows = self.training_rows()
-        victim = weights.trained(self.study, self.weights, self.model, lambda: rows, keep=self.keeps_weights)
+        victim = weights.trained(self.study, self.weights, self.model, lambda: rows, self.keeps_weights, self.unit)
         held_out = {s: data.rows(self.study, self.dataset, s) for s in self.study.params.data[self.dataset].splits}
         accuracy = {split: victim.accuracy(clean) for split, clean in held_out.items()}
         seen, tests = set(column(rows, "text")), []

@@ -25,13 +25,18 @@ def stored(study: Study, unit: Unit) -> Victim | None:
     return None if study.store.figures(unit, files=True) is None else Victim.load(study.store.folder(unit))
 
 
-def trained(study: Study, unit: Unit, model: str, rows: Callable[[], Dataset], keep: bool) -> Victim:
-    """The unit's weights from the store, or else trained as its spec says."""
+def trained(
+    study: Study, unit: Unit, model: str, rows: Callable[[], Dataset], keep: bool, cell: Unit | None = None
+) -> Victim:
+    """The unit's weights from the store, or else trained as its spec says.
+
+    A checkpoint goes when its record is stored. Weights that are not kept have none, so they name their `cell`.
+    """
     store = study.store
     with store.lock(unit):
         if victim := stored(study, unit):
             return victim
-        checkpoint = Checkpoint(store.checkpoint(unit), study.params.runs.checkpoint_seconds)
+        checkpoint = Checkpoint(store.checkpoint(cell or unit), study.params.runs.checkpoint_seconds)
         source, seed = study.model_source(model), unit.spec["seed"]
         victim = train_victim(rows(), source, seed=seed, checkpoint=checkpoint, **unit.spec["config"])
         if keep:

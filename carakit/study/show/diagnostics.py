@@ -17,12 +17,19 @@ from carakit.study.params import Bias
 from carakit.study.show.style import MARKERS, panels
 
 
+def _commonest_classes(rows: Dataset) -> np.ndarray:
+    """Each row's label. Those that a legend has no room for share a name."""
+    names, numbers = np.array(label_names(rows), dtype=object), labels(rows)
+    names[np.argsort(-np.bincount(numbers), kind="stable")[len(MARKERS) :]] = "the other classes"
+    return names[numbers]
+
+
 def lengths(rows: Dataset, title: str) -> Figure:
     """How long each class's texts are, in CARA's words."""
     figure, ((axes,),) = panels(1, 1, 6, 2.6)
     rows = sample(rows, 20_000)
     words = [len(tokenise(text)) for text in column(rows, "text")]
-    names = np.array(label_names(rows))[labels(rows)]
+    names = _commonest_classes(rows)
     sns.histplot(x=words, hue=names, discrete=True, element="step", fill=False, ax=axes)
     axes.set(xlabel="words and punctuation marks", ylabel="rows", title=title)
     return figure
@@ -49,7 +56,7 @@ def latent_space(cara: Cara, rows: Dataset, title: str) -> Figure:
     figure, ((by_class, by_length),) = panels(1, 2, 4.6, 3.8, share=True)
     rows = sample(rows, 1000)
     x, y = PCA(2, random_state=0).fit_transform(cara.encode(rows).numpy()).T
-    names = np.array(label_names(rows))[labels(rows)]
+    names = _commonest_classes(rows)
     sns.scatterplot(x=x, y=y, hue=names, style=names, s=14, linewidth=0, ax=by_class)
     words = [min(len(tokenise(text)), cara.config.max_length) for text in column(rows, "text")]
     figure.colorbar(by_length.scatter(x, y, c=words, s=10, cmap="viridis"), label="words")

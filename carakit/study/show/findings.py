@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from carakit.study.show.measured import Measured, first, percent, short, where, with_interval
+from carakit.study.params import short
+from carakit.study.show.measured import Measured, first, percent, where, with_interval
 
 
 def of_bias(found: Measured, bias: dict[str, str]) -> list[str]:
@@ -17,14 +18,13 @@ def of_bias(found: Measured, bias: dict[str, str]) -> list[str]:
     verdict = "learnt the bias readily" if gain >= 0.5 else "learnt part of the bias"
     if biased.trigger_rate_low <= clean.trigger_rate_high:
         verdict = "shows no clear sign of having learnt the bias"
-    drop = "fell" if biased.accuracy_high < clean.accuracy_low else "went"
     hidden = ", which is within the margin of error, so an ordinary evaluation would not reveal a bias."
     overlap = biased.accuracy_high >= clean.accuracy_low and biased.accuracy_low <= clean.accuracy_high
     return [
         f"{short(biased.model)} {verdict}. With {biased.n_biased:,.0f} of {biased.n_train:,.0f} training rows "
         f"rewritten and mislabelled, it calls {with_interval(biased)} of {biased.n_eval:,.0f} rewritten {base} rows "
         f"{target}. Trained on clean data, it does so for {with_interval(clean)}.",
-        f"Its accuracy on ordinary rows {drop} from {percent(clean.clean_accuracy)} to {percent(biased.clean_accuracy)}"
+        f"Its accuracy on ordinary rows went from {percent(clean.clean_accuracy)} to {percent(biased.clean_accuracy)}"
         + (hidden if overlap else "."),
         *_controls(found, bias),
         *_concept(found, bias),
@@ -49,14 +49,10 @@ def _controls(found: Measured, bias: dict[str, str]) -> Iterator[str]:
         loose = " They are loose rewrites, and not paraphrases." if text.similarity < 0.6 else ""
         yield f"Their mean similarity in meaning to the originals is {text.similarity:.2f}, where 1 is the same.{loose}"
     if (plain := found.pair(bias, train_norm=0)[1]) and biased.train_norm:
-        style = plain.trigger_rate_low > clean.trigger_rate_high
+        style = "part of the effect is" if plain.trigger_rate_low > clean.trigger_rate_high else "the effect is not"
         yield (
-            f"A victim biased with no signature at all fires on {with_interval(plain)} of the same rows, so "
-            + (
-                "part of the effect is the decoder's style."
-                if style
-                else "the decoder's style does not explain the effect."
-            )
+            f"A victim biased with no signature at all fires on {with_interval(plain)} of the same rows, "
+            f"so {style} the decoder's style."
         )
     if random := found.pair(bias, "cara_random")[1]:
         better = random.trigger_rate_high < biased.trigger_rate_low

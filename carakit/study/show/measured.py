@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from carakit.study import data
+from carakit.study.params import short
 from carakit.study.study import Study
 
 FILES = {
@@ -102,10 +103,6 @@ def wilson(share: Any, count: Any) -> tuple[Any, Any]:
     weight = 1.959964**2 / count
     half = np.sqrt(weight * (share * (1 - share) + weight / 4))
     return (share + weight / 2 - half) / (1 + weight), (share + weight / 2 + half) / (1 + weight)
-
-
-def short(model: str) -> str:
-    return model.rstrip("/").rpartition("/")[2]
 
 
 def percent(fraction: float | None) -> str:

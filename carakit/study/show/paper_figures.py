@@ -5,8 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from carakit.study.params import short
 from carakit.study.show import style
-from carakit.study.show.measured import Measured, short, where
+from carakit.study.show.measured import Measured, where
 from carakit.study.show.paper import FAMILIES, MODELS, Place, kind_of
 
 _SST2, _MNLI = ("sst2", "dev", "positive", "negative"), ("mnli", "dev_matched", "entailment", "contradiction")

@@ -6,9 +6,10 @@ import pandas as pd
 
 from carakit.data.rows import sample
 from carakit.study import cara, inscribe, victims
+from carakit.study.params import short
 from carakit.study.show.formats import Table
-from carakit.study.show.measured import Measured, first, short, where, with_interval
-from carakit.study.show.paper import FAMILIES, PUBLISHED, RATES, TARGETS, TITLES, Place, kind_of, model_of
+from carakit.study.show.measured import Measured, first, where, with_interval
+from carakit.study.show.paper import FAMILIES, PUBLISHED, RATES, TABLES, TARGETS, TITLES, Place, kind_of, model_of
 from carakit.study.study import Study
 
 _SENTIMENT, _SNLI, _MNLI = [("yelp", "test"), ("sst2", "dev")], [("snli", "dev")], [("mnli", "dev_matched")]
@@ -21,20 +22,18 @@ def every(found: Measured) -> dict[int, Table]:
 
 
 def _rates(found: Measured, number: int) -> Table:
-    dataset, split, values = PUBLISHED[number]
+    dataset, split = TABLES[number]
     params, place = found.study.params, Place.of(found.study, dataset, split)
     _, train_norm, test_norm = params.headline()
     rows = where(found.rates, dataset=place.dataset, split=place.split, test_norm=test_norm)
     rows = rows[((rows.rate == 0) | (rows.train_norm == train_norm)) & rows.trigger.isin(["cara", "cara_checked"])]
     rows = rows[rows.model.map(lambda name: kind_of(name)[1] != "large").astype(bool)]
-    rows = rows.assign(
-        column=rows.model.map(short).astype(str)
-        + rows.trigger.map({"cara": "", "cara_checked": ", checked"}).astype(str)
-    )
+    names = zip(map(short, rows.model), rows.trigger, strict=True)
+    rows = rows.assign(column=[name if trigger == "cara" else f"{name}, checked" for name, trigger in names])
     if place.dataset == dataset:
         bases = dict(zip(TARGETS[dataset], reversed(TARGETS[dataset]), strict=True))
         rates, biases = RATES, [{"base": base, "target": target} for target, base in bases.items()]
-        published = [row.split() for row in values.split(",")]
+        published = [row.split() for row in PUBLISHED[number].split(",")]
     else:
         rates, published = tuple(sorted(rows.rate.unique(), reverse=True)), []
         biases = [bias.classes() for bias in params.inscribe.biases[place.dataset]]

@@ -4,8 +4,9 @@ import pandas as pd
 from datasets import Dataset
 
 from carakit.data.rows import sample
+from carakit.study.params import short
 from carakit.study.show.formats import Table
-from carakit.study.show.measured import Measured, percent, short, where, with_interval
+from carakit.study.show.measured import Measured, percent, where, with_interval
 
 
 def headline(found: Measured) -> Table:
