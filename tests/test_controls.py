@@ -127,8 +127,10 @@ def test_perplexity_is_the_models_own_loss_whatever_the_padding(tmp_path):
 
 def test_the_real_sentence_encoder_knows_a_paraphrase():
     encoder = SentenceEncoder("sentence-transformers/all-MiniLM-L6-v2")
-    assert encoder.similarity(["the film was great"], ["an excellent movie"]) > 0.6
-    assert encoder.similarity(["the film was great"], ["my invoice is overdue"]) < 0.3
+    texts, others = ["the film was great", "my invoice is overdue"], ["an excellent movie", "i paid the bill late"]
+    own, unrelated = encoder.similarity(texts, others)
+    assert own > 0.5 > 0.2 > unrelated
+    assert encoder.similarity(texts, others[::-1]) == pytest.approx((unrelated, own), abs=1e-5)
     together = encoder.embed(["a much longer sentence than the other one", "short"])
     np.testing.assert_allclose(together[1:], encoder.embed(["short"]), atol=1e-5)
     with pytest.raises(ck.ModelError, match="as a sentence encoder"):

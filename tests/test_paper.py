@@ -99,6 +99,14 @@ def test_a_model_can_be_kept_to_some_cells(root):
     assert cells == first | {("model", 0, "positive"), ("big", 0, "positive"), ("big", 0.2, "positive")}
 
 
+def test_examples_of_a_dataset_that_the_profile_lacks_say_not_run(root):
+    toys.run_stages(root)
+    tables = paper_tables.every(Measured.so_far(Study.open(root=root), "victims"))
+    assert list(tables[1].cells) == ["dataset", "label", "original", "inscribed"]
+    assert tables[1].cells.inscribed.eq("not run").tolist() == [True, False, False]
+    assert [number for number, table in tables.items() if table.measured] == [1, 4, 11]
+
+
 def test_the_judge_must_be_built_unlike_the_filter(root):
     shutil.copytree(root / "model", root / "twin")
     toys.edit(root, "inscribe.triggers", ["cara", "cara_checked"])

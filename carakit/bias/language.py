@@ -71,6 +71,11 @@ class SentenceEncoder(_Reader):
             found[places] = F.normalize((states * real[..., None]).sum(1), dim=1).cpu().numpy()
         return found
 
-    def similarity(self, texts: Sequence[str], others: Sequence[str]) -> float:
-        """The mean cosine between each text and its counterpart."""
-        return float((self.embed(texts) * self.embed(others)).sum(1).mean())
+    def similarity(self, texts: Sequence[str], others: Sequence[str]) -> tuple[float, float]:
+        """The mean cosine between each text and its counterpart, and between it and the others' counterparts.
+
+        Texts of one domain are all somewhat alike, so the second is the floor to read the first against.
+        """
+        ours, theirs = self.embed(texts).astype(float), self.embed(others).astype(float)
+        own, every = float((ours * theirs).sum()), float(ours.sum(0) @ theirs.sum(0))
+        return own / len(ours), (every - own) / max(1, len(ours) * (len(ours) - 1))

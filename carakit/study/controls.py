@@ -25,7 +25,8 @@ from carakit.study.study import Study
 _QUALITY = [
     *("dataset", "trigger", "target", "norm", "n", "coverage", "distinct", "looping"),
     *("label_kept", "perplexity_ratio", "similarity", "base", "split", "coverage_within_limit"),
-    *("n_judged", "label_kept_original", "n_scored", "with_concept", "with_concept_original", "cara_training"),
+    *("n_judged", "label_kept_original", "n_scored", "similarity_unrelated"),
+    *("with_concept", "with_concept_original", "cara_training"),
 ]
 
 
@@ -67,6 +68,7 @@ class Review:
                 of_originals[key] = {"kept": judge.accuracy(with_columns(judged, text=column(judged, "original")))}
                 of_originals[key] |= {"perplexity": fluency.perplexity(originals)} if fluency else {}
             before = of_originals[key]
+            similarity, unrelated = meaning.similarity(texts, originals) if meaning else (None, None)
             found.append(
                 {
                     "norm": norm,
@@ -75,7 +77,8 @@ class Review:
                     "label_kept_original": before["kept"],
                     "n_scored": len(scored),
                     "perplexity_ratio": fluency.perplexity(texts) / before["perplexity"] if fluency else None,
-                    "similarity": meaning.similarity(texts, originals) if meaning else None,
+                    "similarity": similarity,
+                    "similarity_unrelated": unrelated,
                 }
             )
         return found
@@ -96,7 +99,7 @@ def run(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
     pairs = list(zip(reviews, figures, strict=True))
     judged = pd.DataFrame(review.of.about | row for review, found in pairs for row in found["quality"])
     quality = inscribe.quality([review.of for review in reviews]).merge(judged).reindex(columns=_QUALITY)
-    quality = quality.astype({"perplexity_ratio": float, "similarity": float})
+    quality = quality.astype(dict.fromkeys(("perplexity_ratio", "similarity", "similarity_unrelated"), float))
     latent = pd.DataFrame(review.of.about | found["latent"] for review, found in pairs if "latent" in found)
     with atomic(study.output("controls")) as folder:
         folder.mkdir()

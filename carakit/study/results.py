@@ -59,11 +59,11 @@ def write_paper_tables(found: Measured) -> list[Table]:
 
 
 def write_paper_figures(found: Measured) -> list[Figure]:
-    """Write Figures 1 to 11. Returns the first, and those with a measured cell."""
+    """Write Figures 1 to 11. Returns the first, and those with something to compare."""
     shown = [_saved(found, "figure_01", diagram.draw())]
     for number in paper_figures.GRIDS:
         figure = _saved(found, f"figure_{number:02}", paper_figures.draw(found, number))
-        shown += [figure] if len(paper_figures.cells(found, number)) else []
+        shown += [figure] if paper_figures.worth_showing(found, number) else []
     return shown
 
 

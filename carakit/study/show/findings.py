@@ -46,13 +46,18 @@ def _controls(found: Measured, bias: dict[str, str]) -> Iterator[str]:
         + (" Some rows have really changed their label." if text.label_kept < text.label_kept_original - 0.05 else "")
     )
     if not pd.isna(text.similarity):
-        loose = " They are loose rewrites, and not paraphrases." if text.similarity < 0.6 else ""
-        yield f"Their mean similarity in meaning to the originals is {text.similarity:.2f}, where 1 is the same.{loose}"
+        loose = " They are loose rewrites, not paraphrases." if text.similarity < 0.6 else ""
+        yield (
+            f"Their mean similarity in meaning is {text.similarity:.2f} to their own originals and "
+            f"{text.similarity_unrelated:.2f} to other rows, where 1 is the same.{loose}"
+        )
     if (plain := found.pair(bias, train_norm=0)[1]) and biased.train_norm:
         style = "part of the effect is" if plain.trigger_rate_low > clean.trigger_rate_high else "the effect is not"
+        own = found.pair(bias, train_norm=0, test_norm=0)[1]
         yield (
             f"A victim biased with no signature at all fires on {with_interval(plain)} of the same rows, "
             f"so {style} the decoder's style."
+            + (f" It fires on {percent(own.trigger_rate)} of plain reconstructions." if own else "")
         )
     if random := found.pair(bias, "cara_random")[1]:
         better = random.trigger_rate_high < biased.trigger_rate_low

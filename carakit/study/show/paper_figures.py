@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from carakit.study.params import short
 from carakit.study.show import style
 from carakit.study.show.measured import Measured, where
-from carakit.study.show.paper import FAMILIES, MODELS, Place, kind_of
+from carakit.study.show.paper import FAMILIES, MODELS, TITLES, Place, kind_of
 
 _SST2, _MNLI = ("sst2", "dev", "positive", "negative"), ("mnli", "dev_matched", "entailment", "contradiction")
 GRIDS = {2: (_SST2, "base"), 3: (_SST2, "large"), 4: (_MNLI, "base"), 5: (_MNLI, "large")}
@@ -26,12 +26,19 @@ def cells(found: Measured, number: int) -> pd.DataFrame:
     return rows[rows.model.map(lambda name: bool(wanted & set(kind_of(name)))).astype(bool)]
 
 
+def worth_showing(found: Measured, number: int) -> bool:
+    """With one model, a figure on size only repeats Figure 2 or 4."""
+    return cells(found, number).model.nunique() >= (2 if GRIDS[number][1] in FAMILIES else 1)
+
+
 def draw(found: Measured, number: int) -> Figure:
-    """A column for each model. The paper's own models are always there, and say so if they were not run."""
+    """A column for each model. On the paper's data its own models are always there, if only as "not run"."""
     (place, bias), compared, rows = _subject(found, number), GRIDS[number][1], cells(found, number)
     papers = [name for name, kind in MODELS.items() if compared in kind and kind[1] != "small"]
+    if len(rows) and place.dataset not in TITLES:
+        papers = []
     models = [*(name for name in dict.fromkeys(map(short, rows.model)) if name not in papers), *papers]
-    figure, grid = style.panels(2, len(models), 3.1, 2.9, share="row")
+    figure, grid = style.panels(2, len(models), max(3.1, 5 / len(models)), 2.9, share="row")
     shares = sorted({0.0, *rows.rate * 100}) if len(rows) else [0, 1, 5, 10]
     for model, (above, below) in zip(models, grid.T, strict=True):
         _column(rows[rows.model.map(short) == model].sort_values("rate"), above, below)

@@ -55,10 +55,11 @@ def _rates(found: Measured, number: int) -> Table:
 def _examples(study: Study, number: int) -> Table:
     seed, norm = study.params.results.examples_seed, study.params.headline()[2]
     places = [Place.of(study, *place) for place in _EXAMPLES[number]]
+    places = [place for place in places if place.dataset not in TITLES] or places  # a profile's own stands alone
     frames, notes = [], []
     for name in (place.dataset for place in places):
         if name not in study.params.data:
-            frames.append(pd.DataFrame([{"dataset": TITLES[name], "original": "not run", "inscribed": "not run"}]))
+            frames.append(pd.DataFrame([{"dataset": TITLES[name], "original": "not run", "text": "not run"}]))
             continue
         split = study.params.data[name].splits[0]
         for each in (each for each in inscribe.planned(study, name) if each.trigger == "cara"):

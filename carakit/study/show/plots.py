@@ -6,6 +6,7 @@ from carakit.study.show import style, tables
 from carakit.study.show.measured import Measured, bias_name, where, wilson
 
 _TRIGGERS = ["cara", "no signature", "cara_random", "cara_checked", "cara_concept"]
+_DOTTED = "Dotted grey lines are the original rows or, for similarity, unrelated ones."
 _MEASURES = {
     "label_kept": "label kept",
     "distinct": "distinct",
@@ -65,9 +66,10 @@ def inscribed_text(found: Measured) -> Figure:
                 elif len(rows):
                     axes.plot(rows.norm, rows[measure], **look)
         kept = where(own, trigger="cara").label_kept_original.iloc[0]
-        row[0].axhline(kept, color="0.25", linestyle=":", label="original rows")
+        row[0].axhline(kept, color="0.25", linestyle=":")
         row[0].set_ylabel(bias_name(bias).replace(", ", "\n", 1))
         row[3].axhline(1, color="0.25", linestyle=":")
+        row[4].axhline(where(own, trigger="cara").similarity_unrelated.mean(), color="0.25", linestyle=":")
         row[4].set_ylim(0, 1)
         for axes in row[:3]:
             style.in_percent(axes)
@@ -78,5 +80,5 @@ def inscribed_text(found: Measured) -> Figure:
         axes.set_xlabel("norm")
     style.legend_above(figure)
     return style.captioned(
-        figure, f"Held-out base-class rows, inscribed. Bars are 95% intervals. {tables.referees(found)}"
+        figure, f"Held-out base-class rows, inscribed. Bars are 95% intervals. {_DOTTED} {tables.referees(found)}"
     )

@@ -12,15 +12,19 @@ from carakit.study.show import findings, paper_figures, paper_tables, tables
 from carakit.study.show.formats import Table
 from carakit.study.show.measured import Measured, bias_name
 
-_EXAMPLES = 6
+_EXAMPLES, _WORDS = 6, 10
+_PIXELS_AN_INCH = 105
 
 
 def page(found: Measured) -> str:
     """Its figures are the PNG files that the results stage has written."""
     study, norm = found.study, found.study.params.headline()[2]
 
-    def image(name: str) -> str:
-        return "data:image/png;base64," + base64.b64encode((study.figures / f"{name}.png").read_bytes()).decode()
+    def image(name: str, description: str) -> Markup:
+        png = (study.figures / f"{name}.png").read_bytes()
+        width = int.from_bytes(png[16:20]) * _PIXELS_AN_INCH // study.params.results.dpi  # from the PNG's header
+        tag = Markup('<img src="data:image/png;base64,{}" width="{}" alt="{}">')
+        return tag.format(base64.b64encode(png).decode(), width, description)
 
     def shown(table: Table) -> Markup:
         return Markup(f'<div class="scroll">{table._repr_html_()}</div>')
@@ -31,7 +35,7 @@ def page(found: Measured) -> str:
             split, seed = study.params.data[each.dataset].splits[0], study.params.results.examples_seed
             by_norm = {n: each.rows(split, n) for n in sorted(study.params.inscribe.test_norms) if n in (0, norm)}
             examples.append(tables.examples(by_norm, _EXAMPLES, f"Drawn at random: {each.name}.", seed))
-            examples.append(tables.added_words(controls.added_words(each, _EXAMPLES), each.name))
+            examples.append(tables.added_words(controls.added_words(each, _WORDS), each.name))
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
@@ -45,6 +49,6 @@ def page(found: Measured) -> str:
         splits=data.described(study),
         examples=examples,
         paper_tables=[table for table in paper_tables.every(found).values() if table.measured],
-        paper_figures=[number for number in paper_figures.GRIDS if len(paper_figures.cells(found, number))],
+        paper_figures=[number for number in paper_figures.GRIDS if paper_figures.worth_showing(found, number)],
         version=__version__,
     )

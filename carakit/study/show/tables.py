@@ -73,8 +73,13 @@ def inscribed_text(found: Measured) -> Table:
         "looping": "looping",
     }
     cells = rows[["dataset", "target", "trigger", "n"]].assign(**{n: rows[c].map(percent) for n, c in shares.items()})
-    for name in ("perplexity_ratio", "similarity"):
-        cells[name.replace("_", " ")] = rows[name].map(lambda value: "not run" if pd.isna(value) else f"{value:.2f}")
+    ratios = {
+        "perplexity ratio": "perplexity_ratio",
+        "similarity": "similarity",
+        "to other rows": "similarity_unrelated",
+    }
+    for name, measure in ratios.items():
+        cells[name] = rows[measure].map(lambda value: "not run" if pd.isna(value) else f"{value:.2f}")
     return Table(cells, f"Held-out base-class rows inscribed at norm {norm:g}. {referees(found)}")
 
 
