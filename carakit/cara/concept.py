@@ -15,7 +15,7 @@ from carakit.data.words import marked_words
 from carakit.errors import DataError, SettingsError
 
 _FOUND_KEYWORDS = 8  # most keywords taken from examples
-_RARE = 0.05  # and the largest share of ordinary rows that may have one
+_RARER = 5  # and how many times rarer each must be in ordinary rows
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,12 @@ class Concept:
         if not examples:
             raise SettingsError("a concept needs keywords or examples")
         words = marked_words(examples, column(rows, "text"))
-        words = words[(words.share > 1 / len(examples)) & (words.other_share <= _RARE) & (words.score > 2)]
+        words = words[(words.share > 1 / len(examples)) & (words.share >= _RARER * words.other_share)]
         if words.empty:
-            raise DataError("the concept's examples share no distinctive word; give more of them, or keywords")
+            raise DataError(
+                "the concept's examples share no distinctive word, one that two of them hold and few other rows do; "
+                "give more examples, or keywords"
+            )
         return cls(tuple(words.word[:_FOUND_KEYWORDS]), tuple(examples))
 
     def marks(self, texts: Sequence[str]) -> np.ndarray:
