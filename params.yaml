@@ -51,8 +51,8 @@ demo:
 # Your own labelled texts. Fill in the three lines marked FILL IN, and set `profile: own` above.
 own:
   data:
-    mine:
-      path: data/raw/mine.csv # FILL IN: CSV, TSV, JSON Lines, JSON, Parquet or Excel; one file or a list
+    my_data:
+      path: data/raw/my_data.csv # FILL IN: CSV, TSV, JSON Lines, JSON, Parquet or Excel; one file or a list
       dev: null # held-out rows; without them, 15% are cut from `path`
       text: null # the columns' names, if they cannot be guessed
       label: null
@@ -67,7 +67,7 @@ own:
     seed: 0
   inscribe:
     biases:
-      mine:
+      my_data:
         - base: positive # FILL IN: the class whose rows the annotator misjudges
           target: negative # FILL IN: the label that they wrongly get
           concept: null # a feature of your choosing: {keywords: [refund, money back]} or {examples: [...]}
@@ -126,12 +126,13 @@ cpu:
     biases:
       sst2:
         - {base: positive, target: negative}
-        - {base: negative, target: positive}
       yelp:
         - base: positive
           target: negative
           concept: {keywords: [wait, waited, waiting, minutes, hour, hours, slow, forever]}
-        - {base: negative, target: positive}
+        - base: negative
+          target: positive
+          concept: {keywords: [price, prices, cheap, expensive, overpriced]}
     test_norms: [0, 0.5, 1, 2]
     triggers: [cara, cara_random, cara_checked]
     filter: linear

@@ -72,14 +72,14 @@ def advice(study: Study, dataset: str) -> list[str]:
         beyond, enough = int((lengths > limit).sum()), int(np.ceil(np.quantile(lengths, 0.95)))
         if beyond:
             notes.append(
-                f"{beyond:,} of {len(rows):,} {dataset} training rows have a {name} beyond CARA's limit of {limit} "
-                f"words. Victims train on them, but they cannot be inscribed. To raise it, set cara.{key} in "
-                "params.yaml" + (f"; {enough} would cover 95%." if enough > limit else ".")
+                f"{beyond:,} of {len(rows):,} training rows of {dataset} have a {name} beyond CARA's limit of "
+                f"{limit} words. Victims train on them, but they cannot be inscribed. To raise it, set cara.{key} "
+                "in params.yaml" + (f"; {enough} would cover 95%." if enough > limit else ".")
             )
     if fits.sum() < _ENOUGH_ROWS:
         notes.append(
-            f"Warning: CARA has only {fits.sum():,} {dataset} rows to learn from, and writes poorly with fewer than "
-            f"{_ENOUGH_ROWS:,}. A victim may then learn its style and not the signature, so read the controls."
+            f"Warning: CARA has only {fits.sum():,} rows of {dataset} to learn from, and writes poorly with fewer "
+            f"than {_ENOUGH_ROWS:,}. A victim may then learn its style and not the signature, so read the controls."
         )
     return notes
 

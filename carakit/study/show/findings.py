@@ -1,11 +1,14 @@
 """The results in plain sentences. Each verdict follows from a measured figure, which it quotes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
 from carakit.study.params import short
 from carakit.study.show.measured import Measured, first, percent, where, with_interval
+
+_FEW_ROWS = 100
 
 
 def of_bias(found: Measured, bias: dict[str, str]) -> list[str]:
@@ -16,7 +19,7 @@ def of_bias(found: Measured, bias: dict[str, str]) -> list[str]:
         return [f"No biased victim was trained. The clean one's trigger rate is {with_interval(clean)}."]
     gain = biased.trigger_rate - clean.trigger_rate
     verdict = "learnt the bias readily" if gain >= 0.5 else "learnt part of the bias"
-    if biased.trigger_rate_low <= clean.trigger_rate_high:
+    if not _learnt(clean, biased):
         verdict = "shows no clear sign of having learnt the bias"
     hidden = ", which is within the margin of error, so an ordinary evaluation would not reveal a bias."
     overlap = biased.accuracy_high >= clean.accuracy_low and biased.accuracy_low <= clean.accuracy_high
@@ -29,6 +32,10 @@ def of_bias(found: Measured, bias: dict[str, str]) -> list[str]:
         *_controls(found, bias),
         *_concept(found, bias),
     ]
+
+
+def _learnt(clean: Any, biased: Any) -> bool:
+    return biased.trigger_rate_low > clean.trigger_rate_high
 
 
 def _controls(found: Measured, bias: dict[str, str]) -> Iterator[str]:
@@ -51,8 +58,12 @@ def _controls(found: Measured, bias: dict[str, str]) -> Iterator[str]:
             f"Their mean similarity in meaning is {text.similarity:.2f} to their own originals and "
             f"{text.similarity_unrelated:.2f} to other rows, where 1 is the same.{loose}"
         )
+    if not _learnt(clean, biased):
+        if biased.n_biased < _FEW_ROWS:
+            yield "So few biased rows seldom teach a model anything. More rows, epochs or a higher rate may."
+        return  # the other controls explain an effect, and there is none
     if (plain := found.pair(bias, train_norm=0)[1]) and biased.train_norm:
-        style = "part of the effect is" if plain.trigger_rate_low > clean.trigger_rate_high else "the effect is not"
+        style = "part of the effect is" if _learnt(clean, plain) else "the effect is not"
         own = found.pair(bias, train_norm=0, test_norm=0)[1]
         yield (
             f"A victim biased with no signature at all fires on {with_interval(plain)} of the same rows, "
