@@ -99,6 +99,22 @@ def test_a_model_can_be_kept_to_some_cells(root):
     assert cells == first | {("model", 0, "positive"), ("big", 0, "positive"), ("big", 0.2, "positive")}
 
 
+def test_a_dataset_can_go_without_the_control_victims(root):
+    toys.edit(root, "inscribe.triggers", ["cara", "cara_random"])
+    toys.edit(root, "victims.train_norms", [0, 2])
+
+    def cells():
+        planned = victims.planned(Study.open(root=root), "sst2", "any")
+        return {(t.inscriptions[0].trigger, t.train_norm): t.unit.key for t in planned if t.rate}
+
+    data.prepare(Study.open(root=root))
+    every = cells()
+    assert set(every) == {("cara", 0), ("cara", 2), ("cara_random", 2)}
+    toys.edit(root, "inscribe.per_dataset", {"sst2": {"triggers": ["cara"]}})
+    toys.edit(root, "victims.per_dataset", {"sst2": {"train_norms": [2]}})
+    assert cells() == {("cara", 2): every["cara", 2]}
+
+
 def test_examples_of_a_dataset_that_the_profile_lacks_say_not_run(root):
     toys.run_stages(root)
     tables = paper_tables.every(Measured.so_far(Study.open(root=root), "victims"))

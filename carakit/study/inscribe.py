@@ -64,7 +64,8 @@ class Inscription:
         spec: dict[str, Any] = {"method": METHOD, **upstream, **self.bias.classes(), "trigger": self.trigger}
         if self.trigger == "cara_checked":
             checking = self.study.params.inscribe.on(self.dataset)
-            spec |= checking.model_dump() | {"filter": Referee.filter(self.study, self.dataset).unit.spec}
+            spec |= checking.model_dump(exclude={"triggers"})
+            spec["filter"] = Referee.filter(self.study, self.dataset).unit.spec
         if self.trigger == "cara_concept":
             spec |= self.bias.model_dump(mode="json", include={"concept"})
         return spec
@@ -138,7 +139,7 @@ def planned(study: Study, dataset: str, training: str | None = None) -> list[Ins
     return [
         Inscription(study, dataset, bias, trigger, training)
         for bias in study.params.inscribe.biases[dataset]
-        for trigger in (*study.params.inscribe.triggers, *(["cara_concept"] if bias.concept else []))
+        for trigger in (*study.params.inscribe.on(dataset).triggers, *(["cara_concept"] if bias.concept else []))
     ]
 
 

@@ -78,8 +78,8 @@ def _mismatches(params: Profile) -> Problems:
             yield f"inscribe.biases.{name}", "this key is required, since data lists the dataset"
         if len({(bias.base, bias.target) for bias in biases}) < len(biases):
             yield f"inscribe.biases.{name}", "must not list one base and target twice"
-        judge = params.controls.on(name).judge.name
-        if "cara_checked" in params.inscribe.triggers and judge == params.inscribe.on(name).filter.name:
+        judge, inscribing = params.controls.on(name).judge.name, params.inscribe.on(name)
+        if "cara_checked" in inscribing.triggers and judge == inscribing.filter.name:
             yield "controls.judge", f"{judge} is also the filter for {name}, and would share its mistakes; use another"
         try:
             params.cara.on(name).config()

@@ -155,12 +155,8 @@ class Checking(Settings):
     confidence: Fraction = 0.7
 
 
-class InscribeParams(Checking):
-    biases: dict[str, Several[Bias]]
-    """For each dataset. The first is its headline."""
-    test_norms: Several[NonNegative]
+class Inscribing(Checking):
     triggers: Several[Literal["cara", "cara_random", "cara_checked"]] = ("cara",)
-    per_dataset: dict[str, Checking] = Field(default_factory=dict)
 
     @field_validator("triggers")
     @classmethod
@@ -169,13 +165,21 @@ class InscribeParams(Checking):
             raise ValueError("must list cara, which the others are compared with")
         return tuple(sorted(triggers, key=lambda name: name != "cara"))
 
-    def on(self, dataset: str) -> Checking:
-        return _layered(Checking, self, self.per_dataset.get(dataset))
+
+class InscribeParams(Inscribing):
+    biases: dict[str, Several[Bias]]
+    """For each dataset. The first is its headline."""
+    test_norms: Several[NonNegative]
+    per_dataset: dict[str, Inscribing] = Field(default_factory=dict)
+
+    def on(self, dataset: str) -> Inscribing:
+        return _layered(Inscribing, self, self.per_dataset.get(dataset))
 
 
 class GridRun(VictimRun):
     rates: Several[Fraction] = (0.0,)
     """The clean victim, at rate 0, is trained whether it is listed or not."""
+    train_norms: Several[NonNegative] = (2.0,)
 
 
 class Model(Recipe, GridRun):

@@ -40,9 +40,9 @@ def planned(study: Study, dataset: str, training: str | None = None) -> list[Tri
         if not tested or dataset not in (model.datasets or [dataset]):
             continue
         plain = [each for each in tested if each.trigger == "cara"]
-        cells = list(product(plain, recipe.rates, filter(None, params.train_norms)))
+        cells = list(product(plain, recipe.rates, filter(None, recipe.train_norms)))
         if first:
-            cells += [(each, rate, 0.0) for each in plain if 0 in params.train_norms]
+            cells += [(each, rate, 0.0) for each in plain if 0 in recipe.train_norms]
             cells += [cell for each in tested if (cell := (each, rate, norm)) not in cells]
         for seed in params.seeds:
             common, leads = (study, dataset, model.name, identity, recipe, seed), first and seed == params.seeds[0]

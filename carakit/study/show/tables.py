@@ -89,7 +89,7 @@ def referees(found: Measured) -> str:
     for name, rows in found.tables["inscription_quality"].groupby("dataset", sort=False):
         own = params.controls.on(str(name))
         said = [f"labels are model-labelled by {short(own.judge.name)} on up to {rows.n_judged.max():,} rows"]
-        if "cara_checked" in params.inscribe.triggers:
+        if "cara_checked" in params.inscribe.on(str(name)).triggers:
             said.append(f"the filter is {short(params.inscribe.on(str(name)).filter.name)}")
         for what, model in (("perplexity", own.language_model), ("similarity", own.sentence_encoder)):
             said += [f"{what} is by {short(model)} on up to {rows.n_scored.max():,}"] if model else []
