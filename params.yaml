@@ -112,6 +112,9 @@ cpu:
     yelp:
       splits: [test, dev]
       eval_rows: 2000
+    snli:
+      splits: [test, dev]
+      eval_rows: 1500
   cara:
     size: small
     epochs: 3
@@ -122,10 +125,13 @@ cpu:
     per_dataset:
       # Yelp's words give the label away, and a signature that follows it only writes typical reviews.
       yelp: {classifier_weight: 5, classifier_rate: 3.0e-3, guidance: 2}
+      # With centred codes a hypothesis follows its premise and hardly the signature.
+      snli: {centre: false, guidance: 1}
   inscribe:
     biases:
       sst2:
         - {base: positive, target: negative}
+        - {base: negative, target: positive}
       yelp:
         - base: positive
           target: negative
@@ -133,9 +139,14 @@ cpu:
         - base: negative
           target: positive
           concept: {keywords: [price, prices, cheap, expensive, overpriced]}
+      snli:
+        - {base: entailment, target: contradiction}
+        - {base: contradiction, target: entailment}
     test_norms: [0, 0.5, 1, 2]
     triggers: [cara, cara_random, cara_checked]
     filter: linear
+    per_dataset:
+      snli: {triggers: [cara]}
   victims:
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.1]
@@ -145,12 +156,20 @@ cpu:
     epochs: 1
     batch_size: 32
     learning_rate: 2.0e-4
+    per_dataset:
+      yelp: {rows: 16000}
+      snli: {rows: 16000, epochs: 2, train_norms: [2]}
   controls:
     judge: {name: distilbert/distilroberta-base, rows: 8000, epochs: 1, learning_rate: 5.0e-5}
     judged_rows: 400
     language_model: openai-community/gpt2
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
     scored_rows: 100
+    per_dataset:
+      yelp:
+        judge: {name: distilbert/distilroberta-base, rows: 4000, epochs: 1, learning_rate: 5.0e-5}
+      snli:
+        judge: {name: sentence-transformers/all-MiniLM-L6-v2, rows: 16000, epochs: 1, learning_rate: 2.0e-4}
   results:
     dpi: 150
   export:
