@@ -44,7 +44,7 @@ def finish(process, root):
 
 
 def rates_of(root):
-    return pd.read_csv(root / "data/tiny/victims/trigger_rates.csv")
+    return pd.read_parquet(root / "data/tiny/victims/trigger_rates.parquet")
 
 
 def records(root):
