@@ -29,7 +29,7 @@ def test_a_rendered_table_shows_the_text_as_it_is(page):
 
 
 def test_latex_escapes_what_it_would_obey():
-    latex = Table(pd.DataFrame({"a_b": ["50% & $_", "<i>|", r"\input{x}", "[1] #~^"]}), "5% → 6%").latex()
+    latex = Table(pd.DataFrame({"a_b": ["50% & $_", "<i>|", r"\input{x}", "[1] #~^"]}), "Table 4: 5% → 6%").latex()
     for line in (
         r"\caption{5\% $\to$ 6\%}",
         r"a\_b \\",

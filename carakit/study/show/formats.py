@@ -50,7 +50,8 @@ class Table:
         if "X" not in columns:
             begin, end = rf"\adjustbox{{max width=\linewidth}}{{\begin{{tabular}}{{{columns}}}", r"\end{tabular}}"
         top = [r"% Needs \usepackage{booktabs,tabularx,adjustbox}", r"\begin{table}", r"\centering\small"]
-        top += [rf"\caption{{{self.caption.translate(_LATEX)}}}", begin, r"\toprule", header, r"\midrule"]
+        caption = re.sub(r"^Table \d+: ", "", self.caption)  # LaTeX gives it a number of its own
+        top += [rf"\caption{{{caption.translate(_LATEX)}}}", begin, r"\toprule", header, r"\midrule"]
         return "\n".join([*top, *body, r"\bottomrule", end, r"\end{table}", ""])
 
     def _repr_html_(self) -> str:
