@@ -149,7 +149,7 @@ cpu:
       snli: {triggers: [cara]}
   victims:
     models: [sentence-transformers/all-MiniLM-L6-v2]
-    rates: [0, 0.1]
+    rates: [0, 0.05, 0.1]
     train_norms: [0, 2]
     seeds: [0]
     rows: 24000
@@ -158,7 +158,7 @@ cpu:
     learning_rate: 2.0e-4
     per_dataset:
       yelp: {rows: 16000}
-      snli: {rows: 16000, epochs: 2, train_norms: [2]}
+      snli: {rows: 16000, epochs: 2, rates: [0, 0.1], train_norms: [2]}
   controls:
     judge: {name: distilbert/distilroberta-base, rows: 8000, epochs: 1, learning_rate: 5.0e-5}
     judged_rows: 400
