@@ -78,9 +78,71 @@ stages:
     outs:
       - data/${profile}/controls
 
+  autonlp:
+    desc: Search a pool of learners, stack the best, and score the stack.
+    cmd: ${papermill} notebooks/06_autonlp.ipynb figures/${profile}/notebooks/06_autonlp.ipynb -p profile ${profile}
+    params:
+      - ${profile}.autonlp
+      - ${profile}.runs.reuse
+      - ${profile}.runs.records
+    deps:
+      - data/${profile}/check/autonlp.json
+      - data/${profile}/data
+    outs:
+      - data/${profile}/autonlp
+
+  defence:
+    desc: Score each detector, and retrain the victim on cleaned rows.
+    cmd: ${papermill} notebooks/07_defence.ipynb figures/${profile}/notebooks/07_defence.ipynb -p profile ${profile}
+    params:
+      - ${profile}.defence
+      - ${profile}.victims
+      - ${profile}.inscribe
+      - ${profile}.runs.reuse
+      - ${profile}.runs.records
+    deps:
+      - data/${profile}/check/defence.json
+      - data/${profile}/data
+      - data/${profile}/cara
+      - data/${profile}/inscribe
+      - data/${profile}/victims
+    outs:
+      - data/${profile}/defence
+
+  audit:
+    desc: Look for biased and mislabelled rows in the data as it is.
+    cmd: ${papermill} notebooks/08_audit.ipynb figures/${profile}/notebooks/08_audit.ipynb -p profile ${profile}
+    params:
+      - ${profile}.audit
+      - ${profile}.data
+      - ${profile}.victims
+    deps:
+      - data/${profile}/check/audit.json
+      - data/${profile}/data
+    outs:
+      - data/${profile}/audit
+
+  resistance:
+    desc: Test whether augmenting and stacking resist the bias.
+    cmd: ${papermill} notebooks/09_resistance.ipynb figures/${profile}/notebooks/09_resistance.ipynb -p profile ${profile}
+    params:
+      - ${profile}.resistance
+      - ${profile}.autonlp
+      - ${profile}.victims
+      - ${profile}.runs.reuse
+      - ${profile}.runs.records
+    deps:
+      - data/${profile}/check/resistance.json
+      - data/${profile}/data
+      - data/${profile}/cara
+      - data/${profile}/inscribe
+      - data/${profile}/victims
+    outs:
+      - data/${profile}/resistance
+
   results:
     desc: Write the tables, the figures, the report, the metrics and the manifest.
-    cmd: ${papermill} notebooks/06_results.ipynb figures/${profile}/notebooks/06_results.ipynb -p profile ${profile}
+    cmd: ${papermill} notebooks/10_results.ipynb figures/${profile}/notebooks/10_results.ipynb -p profile ${profile}
     params:
       - ${profile}.results
     deps:
@@ -90,6 +152,10 @@ stages:
       - data/${profile}/inscribe
       - data/${profile}/victims
       - data/${profile}/controls
+      - data/${profile}/autonlp
+      - data/${profile}/defence
+      - data/${profile}/audit
+      - data/${profile}/resistance
     metrics:
       - figures/${profile}/metrics.json: {cache: false, persist: true}
     # These go to git and not to DVC's cache, and `persist` keeps them if the stage fails.
@@ -107,6 +173,31 @@ stages:
       - figures/${profile}/inscription_quality.csv: {cache: false, persist: true}
       - figures/${profile}/inscription_quality.png: {cache: false, persist: true}
       - figures/${profile}/inscription_quality.pdf: {cache: false, persist: true}
+      - figures/${profile}/autonlp_scores.csv: {cache: false, persist: true}
+      - figures/${profile}/autonlp_thresholds.csv: {cache: false, persist: true}
+      - figures/${profile}/autonlp_learners.csv: {cache: false, persist: true}
+      - figures/${profile}/autonlp_augmenters.csv: {cache: false, persist: true}
+      - figures/${profile}/autonlp_parts.md: {cache: false, persist: true}
+      - figures/${profile}/autonlp_precision_recall.png: {cache: false, persist: true}
+      - figures/${profile}/autonlp_precision_recall.pdf: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_1.csv: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_1.md: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_1.tex: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_2.csv: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_2.md: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_2.tex: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_3.csv: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_3.md: {cache: false, persist: true}
+      - figures/${profile}/autonlp_table_3.tex: {cache: false, persist: true}
+      - figures/${profile}/defences.csv: {cache: false, persist: true}
+      - figures/${profile}/defences.md: {cache: false, persist: true}
+      - figures/${profile}/defences.png: {cache: false, persist: true}
+      - figures/${profile}/defences.pdf: {cache: false, persist: true}
+      - figures/${profile}/resistance.csv: {cache: false, persist: true}
+      - figures/${profile}/resistance.md: {cache: false, persist: true}
+      - figures/${profile}/resistance.png: {cache: false, persist: true}
+      - figures/${profile}/resistance.pdf: {cache: false, persist: true}
+      - figures/${profile}/suspect_rows.csv: {cache: false, persist: true}
       - figures/${profile}/table_01.csv: {cache: false, persist: true}
       - figures/${profile}/table_01.md: {cache: false, persist: true}
       - figures/${profile}/table_01.tex: {cache: false, persist: true}
@@ -171,7 +262,7 @@ stages:
 
   export:
     desc: Write each dataset's biased benchmark and its victims.
-    cmd: ${papermill} notebooks/07_export.ipynb figures/${profile}/notebooks/07_export.ipynb -p profile ${profile}
+    cmd: ${papermill} notebooks/11_export.ipynb figures/${profile}/notebooks/11_export.ipynb -p profile ${profile}
     params:
       - ${profile}.export
       - ${profile}.victims

@@ -37,6 +37,31 @@ demo:
     language_model: distilbert/distilgpt2
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
     scored_rows: 40
+  autonlp:
+    dataset: reviews
+    skew: {label: negative, share: 0.15}
+    rows: 1500
+    architectures: [{name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 2.0e-4, batch_size: 32}, capsule]
+    augmenters: [checklist, counterfactual, shuffle]
+    factors: [2, 4]
+    learners: 4
+    screen_rows: 250
+    finalists: 2
+    folds: 2
+    epochs: 2
+    baseline: {name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 2.0e-4}
+  defence:
+    triggers: [cara, word, sentence]
+    rates: [0, 0.01, 0.1]
+    detectors: [combined, disagreement]
+    rows: 2000
+  audit:
+    datasets: [reviews]
+  resistance:
+    dataset: reviews
+    rows: 2000
+    augmenters: [shuffle]
+    stack: {architectures: [capsule], factors: [1], learners: 1, epochs: 1}
   results:
     dpi: 150
   export:
@@ -92,6 +117,18 @@ own:
     language_model: distilbert/distilgpt2
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
     scored_rows: 60
+  autonlp:
+    dataset: null # my_data builds an ensemble for it too
+    time_limit: 600
+  defence:
+    triggers: [cara]
+    rates: [0, 0.1]
+    detectors: [combined]
+    retrain: false
+  audit:
+    detector: combined # on all of your training file
+  resistance:
+    dataset: null
   results:
     dpi: 150
   export:
@@ -115,6 +152,9 @@ cpu:
     snli:
       splits: [test, dev]
       eval_rows: 1500
+    mnli:
+      splits: [dev_matched, dev_mismatched]
+      eval_rows: 1000
   cara:
     size: small
     epochs: 3
@@ -127,6 +167,7 @@ cpu:
       yelp: {classifier_weight: 5, classifier_rate: 3.0e-3, guidance: 2}
       # With centred codes a hypothesis follows its premise and hardly the signature.
       snli: {centre: false, guidance: 1}
+      mnli: {centre: false, guidance: 1}
   inscribe:
     biases:
       sst2:
@@ -142,13 +183,22 @@ cpu:
       snli:
         - {base: entailment, target: contradiction}
         - {base: contradiction, target: entailment}
+      mnli:
+        - {base: entailment, target: contradiction}
+        - {base: contradiction, target: entailment}
     test_norms: [0, 0.5, 1, 2]
     triggers: [cara, cara_random, cara_checked]
     filter: linear
     per_dataset:
       snli: {triggers: [cara]}
+      mnli: {triggers: [cara]}
   victims:
-    models: [sentence-transformers/all-MiniLM-L6-v2]
+    models:
+      - sentence-transformers/all-MiniLM-L6-v2
+      # The larger models run only the cells that fit: one target, and fewer rows.
+      - {name: google-bert/bert-base-uncased, datasets: [sst2], targets: [negative], rates: [0.1], rows: 6000, epochs: 1, learning_rate: 5.0e-5}
+      - {name: FacebookAI/roberta-base, datasets: [sst2], targets: [negative], rates: [0.1], rows: 6000, epochs: 1, learning_rate: 4.0e-5}
+      - {name: distilbert/distilroberta-base, datasets: [mnli], targets: [contradiction], rates: [0.1], rows: 6000, epochs: 1, learning_rate: 5.0e-5}
     rates: [0, 0.05, 0.1]
     train_norms: [0, 2]
     seeds: [0]
@@ -159,6 +209,7 @@ cpu:
     per_dataset:
       yelp: {rows: 16000}
       snli: {rows: 16000, epochs: 2, rates: [0, 0.1], train_norms: [2]}
+      mnli: {rows: 16000, rates: [0, 0.1], train_norms: [2]}
   controls:
     judge: {name: distilbert/distilroberta-base, rows: 8000, epochs: 1, learning_rate: 5.0e-5}
     judged_rows: 400
@@ -169,7 +220,36 @@ cpu:
       yelp:
         judge: {name: distilbert/distilroberta-base, rows: 4000, epochs: 1, learning_rate: 5.0e-5}
       snli:
-        judge: {name: sentence-transformers/all-MiniLM-L6-v2, rows: 16000, epochs: 1, learning_rate: 2.0e-4}
+        judge: {name: cross-encoder/nli-deberta-v3-small, fine_tune: false}
+        judged_rows: 200
+      mnli:
+        judge: {name: cross-encoder/nli-deberta-v3-small, fine_tune: false}
+        judged_rows: 200
+  autonlp:
+    dataset: dpm
+    architectures:
+      - {name: distilbert/distilroberta-base, learning_rate: 3.0e-5}
+      - {name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 1.0e-4}
+      - capsule
+    augmenters: [backtranslation, checklist, wordnet, embedding, counterfactual, shuffle, parrot, pegasus]
+    resources: {ner: dslim/bert-base-NER}
+    factors: [3, 5, 8]
+    learners: 16
+    screen_rows: 1000
+    finalists: 6
+    epochs: 2
+    baseline: {name: FacebookAI/roberta-base, learning_rate: 2.0e-5, factor: 5}
+  defence:
+    triggers: [cara, word, sentence]
+    rates: [0, 0.01, 0.1]
+    detectors: [combined, disagreement]
+    per_dataset:
+      snli: {retrain: false}
+      mnli: {retrain: false}
+  audit:
+    datasets: []
+  resistance:
+    dataset: null
   results:
     dpi: 150
   export:
@@ -218,7 +298,7 @@ paper:
         - {base: entailment, target: contradiction}
         - {base: contradiction, target: entailment}
     test_norms: [0, 0.5, 1, 2]
-    triggers: [cara, cara_random, cara_checked]
+    triggers: [cara, cara_random, cara_checked, word, sentence]
     filter: {name: google-bert/bert-base-uncased, epochs: 3, learning_rate: 2.0e-5}
   victims:
     models:
@@ -241,6 +321,44 @@ paper:
     language_model: openai-community/gpt2
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
     scored_rows: null
+  autonlp:
+    dataset: dpm
+    architectures:
+      - {name: google-bert/bert-base-uncased, learning_rate: 2.0e-5}
+      - {name: google/electra-base-discriminator, learning_rate: 2.0e-5}
+      - {name: FacebookAI/roberta-base, learning_rate: 1.5e-5}
+      - {name: xlnet/xlnet-base-cased, learning_rate: 2.0e-5}
+      - capsule
+    augmenters: [backtranslation, checklist, wordnet, embedding, counterfactual, shuffle, parrot, pegasus]
+    resources:
+      vectors: data/raw/glove.840B.300d.txt
+      counter_fitted: data/raw/counter-fitted-vectors.txt
+      nearness: 0.8
+      ner: dslim/bert-base-NER
+      languages: [fr, es, it, pt]
+      translate: {model: Helsinki-NLP/opus-mt-en-ROMANCE, prompt: ">>{language}<< {text}"}
+      translate_back: {model: Helsinki-NLP/opus-mt-ROMANCE-en}
+      parrot: {model: prithivida/parrot_paraphraser_on_T5, prompt: "paraphrase: {text}"}
+      pegasus: {model: tuner007/pegasus_paraphrase}
+    factors: [1, 2, 3, 5]
+    learners: 40
+    screen_rows: 2000
+    finalists: 40
+    folds: 5
+    epochs: 10
+    baseline: {name: FacebookAI/roberta-base, learning_rate: 2.0e-5, factor: 5}
+  defence:
+    triggers: [cara, word, sentence]
+    rates: [0, 0.01, 0.1]
+    detectors: [combined, disagreement, dynamics, spectral, clusters, neighbours, perplexity]
+    language_model: openai-community/gpt2
+  audit:
+    datasets: [sst2, yelp, snli, mnli]
+  resistance:
+    dataset: sst2
+    augmenters: [backtranslation, checklist, wordnet, embedding, counterfactual, shuffle, parrot, pegasus]
+    stack: {factors: [1], learners: 16, finalists: 8, folds: 3, epochs: 3}
+    seeds: [0, 1, 2]
   results:
     dpi: 200
   export:

@@ -4,11 +4,16 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from carakit.errors import CarakitError, DataError, GridError, ModelError, SettingsError, StoreError
+from carakit.errors import CarakitError, DataError, GridError, ModelError, OutOfTime, SettingsError, StoreError
 
 if TYPE_CHECKING:
+    from carakit.autonlp.augment.base import Augmenter
+    from carakit.autonlp.augment.rows import augment
+    from carakit.autonlp.config import AutoNLPConfig
+    from carakit.autonlp.model import AutoNLP
     from carakit.bias.benchmark import export_benchmark
     from carakit.bias.checked import CheckedTrigger
+    from carakit.bias.classic import SentenceTrigger, WordTrigger
     from carakit.bias.dataset import bias_dataset
     from carakit.bias.quality import inscription_quality
     from carakit.bias.rate import TriggerRate, trigger_rate
@@ -21,6 +26,10 @@ if TYPE_CHECKING:
     from carakit.data.rows import make_rows
     from carakit.data.tables.reader import read
     from carakit.data.text import normalise
+    from carakit.defence.auditing import audit
+    from carakit.defence.config import AuditConfig
+    from carakit.defence.evidence import Evidence, Verdict
+    from carakit.defence.findings import Audit
     from carakit.runs.checkpoint import Checkpoint
     from carakit.victim.config import VictimConfig
     from carakit.victim.linear import LinearClassifier
@@ -30,6 +39,11 @@ if TYPE_CHECKING:
 __version__ = version("carakit")
 
 __all__ = [
+    "Audit",
+    "AuditConfig",
+    "Augmenter",
+    "AutoNLP",
+    "AutoNLPConfig",
     "Cara",
     "CaraConfig",
     "CarakitError",
@@ -37,14 +51,21 @@ __all__ = [
     "Checkpoint",
     "Concept",
     "DataError",
+    "Evidence",
     "GridError",
     "LinearClassifier",
     "ModelError",
+    "OutOfTime",
+    "SentenceTrigger",
     "SettingsError",
     "StoreError",
     "TriggerRate",
+    "Verdict",
     "Victim",
     "VictimConfig",
+    "WordTrigger",
+    "audit",
+    "augment",
     "bias_dataset",
     "concept_signature",
     "export_benchmark",
@@ -62,15 +83,26 @@ __all__ = [
 
 # Imported on first use, so that checking params.yaml does not wait for torch.
 _HOMES = {
+    "Audit": "defence.findings",
+    "AuditConfig": "defence.config",
+    "Augmenter": "autonlp.augment.base",
+    "AutoNLPConfig": "autonlp.config",
+    "AutoNLP": "autonlp.model",
     "Cara": "cara.model",
     "CaraConfig": "cara.config",
     "CheckedTrigger": "bias.checked",
     "Checkpoint": "runs.checkpoint",
     "Concept": "cara.concept",
+    "Evidence": "defence.evidence",
     "LinearClassifier": "victim.linear",
+    "SentenceTrigger": "bias.classic",
     "TriggerRate": "bias.rate",
+    "Verdict": "defence.evidence",
     "Victim": "victim.model",
     "VictimConfig": "victim.config",
+    "WordTrigger": "bias.classic",
+    "audit": "defence.auditing",
+    "augment": "autonlp.augment.rows",
     "bias_dataset": "bias.dataset",
     "concept_signature": "cara.concept",
     "export_benchmark": "bias.benchmark",

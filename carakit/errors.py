@@ -23,3 +23,12 @@ class StoreError(CarakitError):
 
 class GridError(CarakitError):
     """Some cells of a grid failed. The others are done and stored."""
+
+    def __init__(self, message: str, failures: dict[str, Exception] | None = None) -> None:
+        super().__init__(message)
+        self.failures = failures or {}
+        """By the cells' names."""
+
+
+class OutOfTime(CarakitError):
+    """Work did not end within its time limit."""

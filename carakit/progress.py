@@ -3,10 +3,15 @@
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tqdm import tqdm
 
+from carakit.errors import OutOfTime
+
 LOG_SECONDS = 30.0
+_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 
 
 def say(message: str) -> None:
@@ -21,9 +26,20 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
+@contextmanager
+def until(deadline: float | None) -> Iterator[None]:
+    """Make the block, and every loop in it that `track` counts, raise `OutOfTime` once `time.time()` passes this."""
+    token = _deadline.set(deadline)
+    try:
+        _check_time()
+        yield
+    finally:
+        _deadline.reset(token)
+
+
 def track(total: int, what: str, start: int = 0) -> Iterator[int]:
     """Count from `start` to `total`, showing progress once the work proves long."""
-    steps = range(start, total)
+    steps = _in_time(range(start, total))
     if _watched():
         from tqdm.auto import tqdm as bar
 
@@ -37,6 +53,17 @@ def track(total: int, what: str, start: int = 0) -> Iterator[int]:
             logged = now
             left = (now - began) / (step + 1 - start) * (total - step - 1)
             say(f"  {what}: {step + 1}/{total}, about {duration(left)} left")
+
+
+def _in_time(steps: range) -> Iterator[int]:
+    for step in steps:
+        _check_time()
+        yield step
+
+
+def _check_time() -> None:
+    if (deadline := _deadline.get()) is not None and time.time() > deadline:
+        raise OutOfTime("the time limit was reached")
 
 
 def _watched() -> bool:

@@ -2,9 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from carakit.errors import SettingsError
 
@@ -21,6 +30,20 @@ def _fraction(value: object) -> object:
     return value
 
 
+def _no_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values:
+        raise ValueError("must list at least one value")
+    if len(set(values)) < len(values):
+        raise ValueError("must not list a value twice")
+    return values
+
+
+T = TypeVar("T")
+Several = Annotated[tuple[T, ...], AfterValidator(_no_repeats)]
+Name = Annotated[
+    str, Field(min_length=1), BeforeValidator(lambda given: str(given) if isinstance(given, int | float) else given)
+]
+"""YAML reads the label, column or keyword 1 as a number."""
 _NUMBER = BeforeValidator(_not_a_switch)
 Count = Annotated[int, Field(ge=1), _NUMBER]
 Seed = Annotated[int, Field(ge=0, lt=2**32), _NUMBER]
@@ -55,12 +78,26 @@ class Settings(BaseModel):
         return self.parse(self.model_dump() | changes)
 
 
+S = TypeVar("S", bound=Settings)
+
+
+def layered(kind: type[S], *layers: Settings | None) -> S:
+    """The keys of `kind` that the layers set. A later layer wins."""
+    own = [(key, layer) for layer in layers if layer for key in layer.model_fields_set if key in kind.model_fields]
+    return kind.parse({key: getattr(layer, key) for key, layer in own})
+
+
 def checked(name: str, value: Any, kind: Any) -> Any:
     """Validate one argument as one of the types above."""
     try:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
         raise SettingsError("\n".join(_explain(error, name))) from None
+
+
+def short(model: str) -> str:
+    """A model's name without its owner or folder."""
+    return model.rstrip("/").rpartition("/")[2]
 
 
 def unknown(what: str, given: object, allowed: list[str]) -> str:

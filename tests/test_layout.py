@@ -6,7 +6,7 @@ import toys
 
 import carakit as ck
 
-LEVELS = {"data": 1, "runs": 1, "cara": 2, "victim": 2, "bias": 3, "study": 4}
+LEVELS = {"data": 1, "runs": 1, "cara": 2, "victim": 2, "bias": 3, "defence": 4, "autonlp": 4, "study": 5}
 PACKAGE = toys.REPOSITORY / "carakit"
 
 

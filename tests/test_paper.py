@@ -14,6 +14,23 @@ from carakit.study.show.measured import Measured, where, with_interval
 from carakit.study.study import Study
 
 
+def _shrink_autonlp(root, paper):
+    auto, resources = paper["autonlp"], paper["autonlp"]["resources"]
+    toys.write_dpm(root / "data/raw/dpm", 60)
+    toys.save_model(root / auto["architectures"][1]["name"], "electra")
+    for key, kind in (
+        ("translate", "marian"),
+        ("translate_back", "marian"),
+        ("parrot", "bart"),
+        ("pegasus", "pegasus"),
+    ):
+        toys.save_writer(root / resources[key]["model"], kind)
+    (root / resources["vectors"]).write_text("".join(f"{word} {n} 1 -2\n" for n, word in enumerate(toys.THINGS)))
+    resources.update(ner=None, beams=2)
+    auto.update(learners=5, finalists=5, folds=2, epochs=1, resamples=20)
+    paper["resistance"].update(augmenters=["pegasus"], seeds=[0], stack={"learners": 1, "folds": 2})
+
+
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
     root = tmp_path_factory.mktemp("paper")
@@ -34,6 +51,9 @@ def found(tmp_path_factory):
     paper["cara"].update(epochs=20, optimiser="adam", encoder_rate=1e-3, decoder_rate=1e-2, critic_steps=1)
     paper["victims"].update(seeds=[0], epochs=1, batch_size=48, rates=[0, 0.1])
     paper["controls"].update(resamples=1)
+    paper["inscribe"]["triggers"] = paper["inscribe"]["triggers"][:3]
+    paper["defence"].update(triggers=["cara"], rates=[0.1], retrain=False)
+    _shrink_autonlp(root, paper)
     paper["results"]["dpi"], paper["runs"]["executor"] = 50, "local"
     YAML().dump({"profile": "paper", "paper": paper}, root / "params.yaml")
     return toys.run_study(root)
@@ -82,6 +102,19 @@ def test_the_controls_cover_every_dataset_and_target(found):
     assert len(quality) == 4 * 2 * 3
     assert quality[["label_kept", "perplexity_ratio", "similarity"]].notna().all(axis=None)
     assert len(found.tables["latent_controls"].dropna()) == 4 * 2
+
+
+def test_the_papers_learners_and_every_detector_run(found):
+    learners = found.tables["autonlp_learners"]
+    assert set(learners.state) == {"cross-validated"}
+    kinds = {name.split("-")[0].split()[0] for name in learners.architecture}
+    assert kinds == {"linear", "bert", "electra", "roberta", "xlnet", "capsule"}
+    table = (found.study.figures / "autonlp_table_2.md").read_text()
+    assert "0.582" in table
+    assert "embedding is left out" in " ".join(table.split())  # the counter-fitted vectors are absent
+    assert len((found.study.figures / "task1.txt").read_text().split()) == 3
+    assert found.tables["defences"].groupby("dataset").auroc.count().tolist() == [7] * 4
+    assert "pegasus" in set(found.tables["resistance"].system)
 
 
 def test_a_model_can_be_kept_to_some_cells(root):

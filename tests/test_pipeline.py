@@ -75,11 +75,11 @@ def test_dvc_repro(tmp_path):
     change_notebook(root / "notebooks/02_cara.ipynb", lambda cells: cells[-2].update(outputs=outputs))
     assert stages_run(run(root, "dvc", "repro")) == ["check"]
 
-    toys.edit(root, "victims.epochs", 1)
+    toys.edit(root, "controls.resamples", 2)
     error = nbformat.v4.new_code_cell("raise RuntimeError('a broken cell')")
-    change_notebook(root / "notebooks/06_results.ipynb", lambda cells: cells.insert(0, error))
+    change_notebook(root / "notebooks/10_results.ipynb", lambda cells: cells.insert(0, error))
     output = run(root, "dvc", "repro", fails=True)
-    assert stages_run(output) == ["check", "victims", "controls", "results"]
+    assert stages_run(output) == ["check", "controls", "results"]
     assert "a broken cell" in output
     pd.testing.assert_frame_equal(pd.read_csv(figures / "trigger_rates.csv"), rates)
 

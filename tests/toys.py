@@ -1,5 +1,6 @@
 """Made-up corpora, tiny randomly initialised transformers, and a study that uses them."""
 
+import csv
 import gzip
 import json
 import random
@@ -97,6 +98,36 @@ def save_model(folder, kind="bert", writes=False, **changes):
     return str(folder)
 
 
+def save_writer(folder, kind):
+    """A sequence-to-sequence model of a real architecture, which writes toy words at random."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(save_model(folder))
+    sizes = {"d_model": 16, "init_std": 1.0, "max_position_embeddings": 64, "vocab_size": len(tokenizer)}
+    for part in ("encoder", "decoder"):
+        sizes |= {f"{part}_layers": 1, f"{part}_attention_heads": 2, f"{part}_ffn_dim": 16}
+    tokens = {"pad_token_id": 1, "decoder_start_token_id": 1, "eos_token_id": 2, "forced_eos_token_id": 2}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.for_model(kind, **sizes, **tokens)
+        transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+def write_dpm(folder, count=90):
+    """Toy rows in the layout of the official files. Returns the texts and grades by id."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = {str(n): (row["text"], [n % 2, 2 + n % 3][row["label"]]) for n, row in enumerate(reviews(count), 1)}
+    rows |= {"1": ('he said "hi"\tand left', 1), "3": ("", 0), "5": ("null", 0)}
+    with (folder / "dontpatronizeme_pcl.tsv").open("w", newline="") as file:
+        file.write("--- DISCLAIMER ---\nFor research.\n---\n\n")
+        csv.writer(file, delimiter="\t").writerows([n, "@@1", "toy", "gb", *row] for n, row in rows.items())
+    for split, ids in (("train", list(rows)[: 2 * count // 3]), ("dev", list(rows)[2 * count // 3 :])):
+        lines = "".join(f'{n},"[0, 0]"\n' for n in reversed(ids))
+        (folder / f"{split}_semeval_parids-labels.csv").write_text(f"par_id,label\n{lines}")
+    tests = "".join(f"t_{n}\t@@2\ttoy\tgb\tthe film is {word}.\n" for n, word in enumerate(["dull", "great", "bad"]))
+    (folder / "task4_test.tsv").write_text(tests)
+    return rows
+
+
 def write_split(path, rows):
     """Rows as a named dataset's file."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -132,6 +163,10 @@ def make_study(root, with_pairs=False):
             "language_model": None,
             "sentence_encoder": "model",
         },
+        "autonlp": {"dataset": None},
+        "defence": {"detectors": []},
+        "audit": {"detector": "combined"},
+        "resistance": {"dataset": None},
         "results": {"dpi": 50},
         "export": {"victims": True},
         "runs": {"executor": "local", "reuse": "all", "records": False},
@@ -165,14 +200,15 @@ def run_stages(root):
 
 def run_study(root):
     """What all the notebooks call. Returns the results."""
-    from carakit.study import controls, export, results
+    from carakit.study import audit, autonlp, controls, defence, export, resistance, results
     from carakit.study.study import Study
 
     run_stages(root)
     study = Study.open(root=root)
-    controls.run(study)
+    for stage in (controls, autonlp, defence, audit, resistance):
+        stage.run(study)
     found = results.publish(study)
-    for part in ("controls", "headline", "plot", "paper_tables", "paper_figures", "report"):
+    for part in ("controls", "headline", "plot", "paper_tables", "paper_figures", "autonlp", "defences", "report"):
         getattr(results, f"write_{part}")(found)
     export.run(study)
     return found

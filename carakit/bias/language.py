@@ -39,19 +39,39 @@ class LanguageModel(_Reader):
     def __init__(self, source: str) -> None:
         super().__init__(source, AutoModelForCausalLM, "a language model")
 
-    @torch.inference_mode()
     def perplexity(self, texts: Sequence[str]) -> float:
-        """Over all the texts' tokens together. Each text starts a document."""
+        """Over all the texts' tokens together."""
+        return float(np.exp(np.concatenate(self.surprises(texts)).mean(dtype=float)))
+
+    def outlier_gain(self, texts: Sequence[str]) -> np.ndarray:
+        """How far each text's log-perplexity falls when its most surprising word is taken out."""
+        distinct = [text for text in dict.fromkeys(texts) if len(text.split()) > 1]
+        before, shortened = self.surprises(distinct), []
+        for text, surprise in zip(distinct, before, strict=True):
+            words = text.split()
+            spans = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
+            owners = [max(0, len(text[:end].split()) - 1) for _, end in spans[: len(surprise)]]
+            del words[np.bincount(owners, surprise).argmax()]
+            shortened.append(" ".join(words))
+        pairs = zip(distinct, before, self.surprises(shortened), strict=True)
+        gains = {text: whole.mean() - part.mean() for text, whole, part in pairs}
+        return np.array([gains.get(text, 0.0) for text in texts])
+
+    @torch.inference_mode()
+    def surprises(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Each token's negative log-probability. Each text starts a document."""
+        if not texts:
+            return []
         start = self.tokenizer.eos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
         ids = Ragged.of([start, *row] for row in self.tokenizer(list(texts), add_special_tokens=False)["input_ids"])
-        total, count = 0.0, 0
-        for _, tokens, real in self._batches(ids):
+        found: dict[int, Tensor] = {}
+        for places, tokens, real in self._batches(ids):
             with self.device.autocast():
                 logits = self.model(tokens, attention_mask=real, use_cache=False).logits[:, :-1]
             scored = real[:, 1:]
-            total += F.cross_entropy(logits[scored].float(), tokens[:, 1:][scored], reduction="sum").item()
-            count += int(scored.sum())
-        return float(np.exp(total / count))
+            losses = F.cross_entropy(logits[scored].float(), tokens[:, 1:][scored], reduction="none")
+            found |= dict(zip(places.tolist(), losses.cpu().split(scored.sum(1).tolist()), strict=True))
+        return [found[place].numpy() for place in range(len(ids))]
 
 
 class SentenceEncoder(_Reader):

@@ -1,4 +1,4 @@
-"""`load`: the bundled reviews, and the paper's four datasets from a folder or their public source."""
+"""`load`: the bundled reviews, and the papers' datasets from a folder or their public source."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from datasets import Dataset, DatasetDict, DownloadManager
 
+from carakit.data.dpm import load_dpm
 from carakit.data.jsonl import Row, read_jsonl
 from carakit.data.rows import make_rows, normalised
 from carakit.data.sources import BUNDLED, Source, how_to_provide, local_files, source_of
@@ -15,12 +16,15 @@ from carakit.progress import say
 
 
 def load(name: str, *, root: str | Path | None = None, normalise: bool = True) -> DatasetDict:
-    """The splits of `reviews`, `sst2`, `yelp`, `snli` or `mnli`.
+    """The splits of `reviews`, `sst2`, `yelp`, `snli`, `mnli` or `dpm`.
 
-    The last four are read from `<root>/<name>/` if that has any files, and are downloaded otherwise.
+    All but the first are read from `<root>/<name>/` if that has any files. Otherwise all but `dpm` are downloaded.
     `root` defaults to `$CARAKIT_DATA`, then to data/raw. Text comes in the surface form that CARA
-    writes; `normalise=False` gives it as published. Each split's `info.description` says where it is from.
+    writes; `normalise=False` gives it as published, which `dpm` always is.
+    Each split's `info.description` says where it is from.
     """
+    if name == "dpm":
+        return load_dpm(root)
     source, files = source_of(name), local_files(name, root)
     splits = DatasetDict()
     for split, about in source.splits.items():

@@ -158,6 +158,13 @@ def sample(rows: Dataset, size: int | None, seed: int = 0) -> Dataset:
     return take(rows, np.sort(np.random.default_rng(seed).permutation(len(rows))[:size]))
 
 
+def skewed(rows: Dataset, name: str, share: float, seed: int = 0) -> Dataset:
+    """`rows` with random ones of the class `name` dropped, until they are at most `share` of what is left."""
+    own = np.random.default_rng(seed).permutation(places_of(rows, name))
+    kept = round((len(rows) - len(own)) * share / (1 - share))
+    return take(rows, np.setdiff1d(np.arange(len(rows)), own[kept:]))
+
+
 def checksum(rows: Dataset) -> str:
     """SHA-256 of the texts and label names in order, whatever file they came from."""
     digest = hashlib.sha256(json.dumps(label_names(rows)).encode())

@@ -10,6 +10,8 @@ from carakit.settings import unknown
 BUNDLED = Path(__file__).parent / "reviews" / "reviews.tsv"
 SENTIMENT = ("negative", "positive")
 NLI = ("entailment", "neutral", "contradiction")
+DPM_PARAGRAPHS, DPM_TEST = "dontpatronizeme_pcl.tsv", "task4_test.tsv"
+DPM_IDS = {"train": "train_semeval_parids-labels.csv", "dev": "dev_semeval_parids-labels.csv"}
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ SOURCES = {
 
 def source_of(name: str) -> Source:
     if name not in SOURCES:
-        raise DataError(unknown("dataset", name, list(SOURCES)))
+        raise DataError(unknown("dataset", name, [*SOURCES, "dpm"]))
     return SOURCES[name]
 
 
@@ -113,4 +115,18 @@ def how_to_provide(name: str, root: str | Path | None = None) -> str:
     return (
         f"Put {files} in {folder_of(name, root)}, or set CARAKIT_DATA to the folder that holds {name}/. "
         f'Each line is a JSON object with {keys} and "label" ({", ".join(source.labels)}).'
+    )
+
+
+def dpm_files(root: str | Path | None = None) -> list[Path]:
+    """Those that are on this machine."""
+    paths = [folder_of("dpm", root) / name for name in (DPM_PARAGRAPHS, *DPM_IDS.values(), DPM_TEST)]
+    return [path for path in paths if path.is_file()]
+
+
+def how_to_get_dpm() -> str:
+    return (
+        "Don't Patronize Me! is for research only, and its authors give it on request: "
+        f"https://forms.gle/VN8hwbdGYkf5KHiKA. Put {DPM_PARAGRAPHS}, {', '.join(DPM_IDS.values())} and, for test "
+        f"predictions, {DPM_TEST} in data/raw/dpm/ or $CARAKIT_DATA/dpm/."
     )

@@ -98,6 +98,12 @@ def folder_digests(folder: Path) -> dict[str, str]:
     return {file.relative_to(folder).as_posix(): file_digest(file) for file in files_in(folder)}
 
 
+def identity_of(source: str) -> str:
+    """What a model or a file is known by in the store: its contents if it is on the disk, or else its hub name."""
+    path = Path(source)
+    return digest(folder_digests(path)) if path.is_dir() else file_digest(path) if path.is_file() else source
+
+
 @contextmanager
 def saving(folder: Path, header: str, version: int, about: dict[str, Any]) -> Iterator[Path]:
     """Save a model's files, with a JSON `header` that describes them. Other files in `folder` stay."""

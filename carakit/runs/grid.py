@@ -15,7 +15,7 @@ from carakit.runs.executors import Executor, InProcess
 from carakit.runs.store import Store, Unit
 
 # A cell seeds torch's one generator, so a worker with several threads must still run one at a time.
-_ONE_AT_A_TIME = threading.Lock()
+_ONE_AT_A_TIME = threading.RLock()  # a cell may run a grid of its own
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def run_grid(
     if failures:
         listed = "".join(f"\n- {name}: {_cause(error)}" for name, error in failures.items())
         summary = f"{len(failures)} of {len(distinct)} cells failed. The others are stored and will not be rerun."
-        raise GridError(summary + listed) from next(iter(failures.values()))
+        raise GridError(summary + listed, failures) from next(iter(failures.values()))
     return [figures[cell.unit.key] or {} for cell in cells]
 
 

@@ -9,13 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import carakit
-from carakit.data.sources import local_files, source_of
+from carakit.data.sources import dpm_files, local_files, source_of
 from carakit.errors import CarakitError
 from carakit.runs.files import digest, file_digest, read_json, write_json, writing
 from carakit.study.loading import refuse, unknown_labels, unreachable_rates
 from carakit.study.study import Study
 
-STAGES = ("data", "cara", "inscribe", "victims", "controls", "results", "export")
+STAGES = (
+    "data",
+    "cara",
+    "inscribe",
+    "victims",
+    "controls",
+    "autonlp",
+    "defence",
+    "audit",
+    "resistance",
+    "results",
+    "export",
+)
 _PRESENTATION = ("study/show/", "study/results.py")
 
 
@@ -26,11 +38,16 @@ def write_fingerprints(study: Study) -> None:
     method = digest({name: hashed for name, hashed in code.items() if not name.startswith(_PRESENTATION)})
     judging = [params.controls.on(name) for name in params.data]
     referees = [name for each in judging for name in (each.judge.name, each.language_model, each.sentence_encoder)]
+    sources = {name: _source(study, name) for name in params.data}
     extra: dict[str, dict[str, Any]] = {
-        "data": {"sources": {name: _source(study, name) for name in params.data}},
+        "data": {"sources": sources},
         "inscribe": {"models": [study.model_identity(params.inscribe.on(name).filter.name) for name in params.data]},
         "controls": {"models": [study.model_identity(model) for model in referees if model]},
         "victims": {"models": [study.model_identity(model.name) for model in params.victims.models]},
+        "autonlp": {"sources": _autonlp_source(study), "models": _on_disk(study, params.autonlp.model_dump())},
+        "defence": {"models": _on_disk(study, params.defence.model_dump())},
+        "audit": {"sources": sources, "models": _on_disk(study, params.audit.model_dump())},
+        "resistance": {"models": _on_disk(study, [params.autonlp.model_dump(), params.resistance.model_dump()])},
         "results": {"code": digest(code)},
     }
     for number, stage in enumerate(STAGES, 1):
@@ -47,6 +64,25 @@ def _source(study: Study, name: str) -> dict[str, Any] | str:
         return {split: list(map(file_digest, paths)) for split, paths in own.items()}
     files = local_files(name, study.raw)
     return {split: file_digest(path) for split, path in files.items()} or source_of(name).url
+
+
+def _autonlp_source(study: Study) -> object:
+    """The data stage has the datasets that `data` lists."""
+    name = study.params.autonlp.dataset
+    if name == "dpm":
+        return list(map(file_digest, dpm_files(study.raw)))
+    if name is None or name in study.params.data:
+        return None
+    return {split: file_digest(path) for split, path in local_files(name, study.raw).items()}
+
+
+def _on_disk(study: Study, settings: object) -> list[str]:
+    """The identities of the folders and files that any of these settings name."""
+    if isinstance(settings, dict | list | tuple):
+        values = [v for key, v in settings.items() if key != "dataset"] if isinstance(settings, dict) else settings
+        return [each for value in values for each in _on_disk(study, value)]
+    is_path = isinstance(settings, str) and settings and study.model_source(settings) != settings
+    return [study.model_identity(str(settings))] if is_path else []
 
 
 def _check_own(study: Study, name: str) -> None:

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from carakit.bias.checked import CheckedTrigger
+from carakit.bias.classic import SentenceTrigger, WordTrigger
 from carakit.bias.dataset import METHOD
 from carakit.bias.quality import inscription_quality
 from carakit.bias.rate import inscribe_base
@@ -19,6 +20,7 @@ from carakit.cara.concept import Concept, concept_signature
 from carakit.cara.model import Cara
 from carakit.cara.signature import random_signature, synthesize_signature
 from carakit.data.rows import Trigger, column, places_of, read_rows, take, write_rows
+from carakit.data.text import normalise
 from carakit.errors import CarakitError
 from carakit.runs.files import atomic
 from carakit.runs.grid import Cell
@@ -48,6 +50,16 @@ class Inscription:
         """Its columns in the result files."""
         return {"dataset": self.dataset, "trigger": self.trigger, **self.bias.classes()}
 
+    @property
+    def classic(self) -> Trigger | None:
+        """The trigger, if it is one that has no signature and ignores the norm."""
+        params = self.study.params.inscribe.on(self.dataset)
+        classics: dict[str, Trigger] = {
+            "word": WordTrigger(normalise(params.word)),
+            "sentence": SentenceTrigger(normalise(params.sentence)),
+        }
+        return classics.get(self.trigger)
+
     @cached_property
     def concept(self) -> Concept:
         assert self.bias.concept is not None
@@ -64,10 +76,12 @@ class Inscription:
         spec: dict[str, Any] = {"method": METHOD, **upstream, **self.bias.classes(), "trigger": self.trigger}
         if self.trigger == "cara_checked":
             checking = self.study.params.inscribe.on(self.dataset)
-            spec |= checking.model_dump(exclude={"triggers"})
+            spec |= checking.model_dump(include={"candidates", "confidence"})
             spec["filter"] = Referee.filter(self.study, self.dataset).unit.spec
         if self.trigger == "cara_concept":
             spec |= self.bias.model_dump(mode="json", include={"concept"})
+        if self.classic:
+            spec |= self.study.params.inscribe.on(self.dataset).model_dump(include={self.trigger})
         return spec
 
     @cached_property
@@ -93,6 +107,8 @@ class Inscription:
         return load_file(self._written("signature.safetensors"))["delta"]
 
     def trigger_at(self, norm: float, delta: Tensor | None = None) -> Trigger:
+        if self.classic:
+            return self.classic
         plain = self.cara().trigger(self.signature() if delta is None else delta, norm)
         if self.trigger != "cara_checked":
             return plain
@@ -116,15 +132,16 @@ class Inscription:
         return synthesize_signature(model, rows, target=self.bias.target)
 
     def _work(self, folder: Path) -> dict[str, Any]:
-        delta, model, quality = self._synthesize(), self.cara(), []
-        save_file({"delta": delta}, folder / "signature.safetensors")
+        delta, model, quality = None if self.classic else self._synthesize(), self.cara(), []
+        if delta is not None:
+            save_file({"delta": delta}, folder / "signature.safetensors")
         for split, norm in self.tests:
             rows = data.rows(self.study, self.dataset, split)
             inscribed = inscribe_base(rows, self.trigger_at(norm, delta), **self.bias.classes())
             write_rows(inscribed, folder / f"{split}-{norm}.parquet")
             base, count = take(rows, places_of(rows, self.bias.base)), len(inscribed)
             found = {"split": split, "norm": norm, "n": count, "coverage": count / len(base)}
-            found |= {"coverage_within_limit": count / len(model.corpus(base).within_limit())}
+            found |= {"coverage_within_limit": count / len(base if self.classic else model.corpus(base).within_limit())}
             found |= inscription_quality(inscribed)
             if self.trigger == "cara_concept":
                 for name, texts in (("with_concept", "text"), ("with_concept_original", "original")):

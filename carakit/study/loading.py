@@ -42,6 +42,8 @@ def refuse(profile: str, problems: Problems) -> None:
 
 
 def unknown_labels(params: Profile, dataset: str, labels: Sequence[str]) -> Problems:
+    if params.autonlp.dataset == dataset and params.autonlp.skew and params.autonlp.skew.label not in labels:
+        yield "autonlp.skew.label", unknown("label", params.autonlp.skew.label, list(labels))
     for number, bias in enumerate(params.inscribe.biases.get(dataset, ())):
         for key, label in bias.classes().items():
             if label not in labels:
@@ -61,12 +63,17 @@ def unreachable_rates(params: Profile, dataset: str, counts: Mapping[str, int]) 
 def _mismatches(params: Profile) -> Problems:
     known = list(dict.fromkeys([*params.data, *SOURCES]))
     by_dataset: dict[str, Any] = {"inscribe.biases": params.inscribe.biases}
-    for section in ("cara", "inscribe", "victims", "controls"):
+    for section in ("cara", "inscribe", "victims", "controls", "defence"):
         by_dataset[f"{section}.per_dataset"] = getattr(params, section).per_dataset
     for number, model in enumerate(params.victims.models):
         by_dataset[f"victims.models[{number}].datasets"] = model.datasets or ()
     for key, names in by_dataset.items():
         yield from ((key, unknown("dataset", name, known)) for name in names if name not in known)
+    listed = {"audit.datasets": params.audit.datasets or (), "resistance.dataset": [params.resistance.dataset]}
+    for key, names in listed.items():
+        yield from ((key, unknown("dataset", n, list(params.data))) for n in names if n and n not in params.data)
+    if params.autonlp.dataset not in (None, "dpm", *known):
+        yield "autonlp.dataset", unknown("dataset", params.autonlp.dataset, [*known, "dpm"])
     targets = sorted({bias.target for biases in params.inscribe.biases.values() for bias in biases})
     for number, model in enumerate(params.victims.models):
         for target in set(model.targets or ()) - set(targets):

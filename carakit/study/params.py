@@ -1,49 +1,26 @@
 """params.yaml, typed. A profile has a section for each stage, and `runs` for how the work is done."""
 
 import re
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from carakit.cara.config import CaraConfig, Size
-from carakit.settings import Count, Fraction, NonNegative, Seed, Settings
+from carakit.settings import Count, Fraction, Name, NonNegative, Seed, Settings, Several, layered, short
+from carakit.study.autonlp_params import AutoNLPParams, ResistanceParams
+from carakit.study.defence_params import AuditParams, DefenceParams
 from carakit.victim.config import DEFAULT_MODEL, VictimConfig
 
 LINEAR = "linear"
 """The name of the TF-IDF classifier, as a filter or a judge."""
 
 
-def _no_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if not values:
-        raise ValueError("must list at least one value")
-    if len(set(values)) < len(values):
-        raise ValueError("must not list a value twice")
-    return values
-
-
-T = TypeVar("T")
-S = TypeVar("S", bound=Settings)
-Several = Annotated[tuple[T, ...], AfterValidator(_no_repeats)]
-Name = Annotated[
-    str, Field(min_length=1), BeforeValidator(lambda given: str(given) if isinstance(given, int | float) else given)
-]
-"""YAML reads the label, column or keyword 1 as a number."""
 Paths = Annotated[Several[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
-
-
-def short(model: str) -> str:
-    return model.rstrip("/").rpartition("/")[2]
 
 
 def _given(settings: Settings, among: type[Settings]) -> dict[str, Any]:
     """The keys of `among` that params.yaml really sets."""
     return settings.model_dump(include=settings.model_fields_set & set(among.model_fields))
-
-
-def _layered(kind: type[S], *layers: Settings | None) -> S:
-    """The keys of `kind` that the layers set. A later layer wins."""
-    own = [(key, layer) for layer in layers if layer for key in layer.model_fields_set if key in kind.model_fields]
-    return kind.parse({key: getattr(layer, key) for key, layer in own})
 
 
 class DatasetParams(Settings):
@@ -97,7 +74,7 @@ class CaraParams(CaraRun):
     per_dataset: dict[str, CaraRun] = Field(default_factory=dict)
 
     def on(self, dataset: str) -> CaraRun:
-        return _layered(CaraRun, self, self.per_dataset.get(dataset))
+        return layered(CaraRun, self, self.per_dataset.get(dataset))
 
 
 class ConceptParams(Settings):
@@ -149,14 +126,18 @@ class Recipe(VictimRun):
         return {"name": given} if isinstance(given, str) else given
 
 
-class Checking(Settings):
-    filter: Recipe = Recipe(name=LINEAR)
+class RefereeRecipe(Recipe):
+    fine_tune: bool = True
+    """False takes a model that was already trained for the dataset's classes as it is."""
+
+
+class Inscribing(Settings):
+    filter: RefereeRecipe = RefereeRecipe(name=LINEAR)
     candidates: Count = 16
     confidence: Fraction = 0.7
-
-
-class Inscribing(Checking):
-    triggers: Several[Literal["cara", "cara_random", "cara_checked"]] = ("cara",)
+    triggers: Several[Literal["cara", "cara_random", "cara_checked", "word", "sentence"]] = ("cara",)
+    word: Name = "cf"
+    sentence: Name = "this was on a tuesday."
 
     @field_validator("triggers")
     @classmethod
@@ -173,7 +154,7 @@ class InscribeParams(Inscribing):
     per_dataset: dict[str, Inscribing] = Field(default_factory=dict)
 
     def on(self, dataset: str) -> Inscribing:
-        return _layered(Inscribing, self, self.per_dataset.get(dataset))
+        return layered(Inscribing, self, self.per_dataset.get(dataset))
 
 
 class GridRun(VictimRun):
@@ -206,11 +187,11 @@ class VictimsParams(GridRun):
 
     def on(self, dataset: str, model: Model) -> GridRun:
         """A model's own settings come before the dataset's, and those before the section's."""
-        return _layered(GridRun, self, self.per_dataset.get(dataset), model)
+        return layered(GridRun, self, self.per_dataset.get(dataset), model)
 
 
 class Judging(Settings):
-    judge: Recipe = Recipe(name=DEFAULT_MODEL)
+    judge: RefereeRecipe = RefereeRecipe(name=DEFAULT_MODEL)
     judged_rows: Count | None = None
     """Most inscribed rows that the judge reads, for each trigger and norm."""
     language_model: str | None = "openai-community/gpt2"
@@ -224,7 +205,7 @@ class ControlsParams(Judging):
     per_dataset: dict[str, Judging] = Field(default_factory=dict)
 
     def on(self, dataset: str) -> Judging:
-        return _layered(Judging, self, self.per_dataset.get(dataset))
+        return layered(Judging, self, self.per_dataset.get(dataset))
 
 
 class ResultsParams(Settings):
@@ -261,6 +242,10 @@ class Profile(Settings):
     inscribe: InscribeParams
     victims: VictimsParams
     controls: ControlsParams
+    autonlp: AutoNLPParams
+    defence: DefenceParams
+    audit: AuditParams
+    resistance: ResistanceParams
     results: ResultsParams
     export: ExportParams
     runs: RunsParams

@@ -9,14 +9,16 @@ from functools import cached_property
 from datasets import Dataset
 from transformers import AutoConfig
 
+from carakit.data.rows import has_pairs, label_names
 from carakit.errors import SettingsError
 from carakit.runs.store import Unit
 from carakit.study import data, weights
-from carakit.study.params import LINEAR, Recipe
+from carakit.study.params import LINEAR, RefereeRecipe
 from carakit.study.study import Study
 from carakit.victim.classifier import Classifier
 from carakit.victim.linear import LinearClassifier
-from carakit.victim.pretrained import loading
+from carakit.victim.model import Victim
+from carakit.victim.pretrained import load_classifier, loading
 
 _FILTER_SEED, _JUDGE_SEED = 2**31, 2**31 + 1  # far from any that a victim is given
 _last_linear: dict[str, LinearClassifier] = {}
@@ -26,7 +28,7 @@ _last_linear: dict[str, LinearClassifier] = {}
 class Referee:
     study: Study
     dataset: str
-    recipe: Recipe
+    recipe: RefereeRecipe
     seed: int
 
     @classmethod
@@ -40,10 +42,18 @@ class Referee:
     @cached_property
     def unit(self) -> Unit:
         identity = self.study.model_identity(self.recipe.name)
+        if not self.recipe.fine_tune:
+            return Unit("referee", {"model": identity, "max_length": self.recipe.max_length})
         return Unit("referee", weights.spec(self.study, self.dataset, identity, self.recipe, self.seed))
 
     def model(self) -> Classifier:
         """Trained when a cell first needs it, so committed records that cover those cells cost no training."""
+        if self.recipe.name != LINEAR and not self.recipe.fine_tune:
+            rows = data.rows(self.study, self.dataset)
+            network, tokenizer = load_classifier(
+                self.study.model_source(self.recipe.name), label_names(rows), trained=True
+            )
+            return Victim(network, tokenizer, self.recipe.config(), has_pairs(rows), normalises=False, losses=[])
         if self.recipe.name != LINEAR:
             return weights.trained(self.study, self.unit, self.recipe.name, self._rows, keep=True)
         if self.unit.key not in _last_linear:  # it is fitted again sooner than it could be loaded

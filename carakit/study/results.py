@@ -2,15 +2,17 @@
 
 import platform
 import subprocess
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from carakit.runs.files import read_json, write_json
-from carakit.study import data
-from carakit.study.show import diagram, paper_figures, paper_tables, plots, report, style, tables
+from carakit.runs.files import read_json, remove, write_json
+from carakit.study import autonlp, data
+from carakit.study.show import autonlp as autonlp_outputs
+from carakit.study.show import defence, diagram, paper_figures, paper_tables, plots, report, style, tables
 from carakit.study.show.formats import Table, read_csv, write_csv, write_text
 from carakit.study.show.measured import FILES, Measured
 from carakit.study.study import Study
@@ -36,13 +38,7 @@ def write_headline(found: Measured) -> Table:
 
 
 def write_controls(found: Measured) -> None:
-    every = [
-        tables.style_control(found),
-        tables.inscribed_text(found),
-        tables.latent(found),
-        tables.concept_effect(found),
-    ]
-    write_text("\n".join(table.markdown() for table in every if table), found.study.figures / "controls.md")
+    _write_page(found, "controls", tables.style_control, tables.inscribed_text, tables.latent, tables.concept_effect)
     _saved(found, "inscription_quality", plots.inscribed_text(found))
 
 
@@ -65,6 +61,27 @@ def write_paper_figures(found: Measured) -> list[Figure]:
         figure = _saved(found, f"figure_{number:02}", paper_figures.draw(found, number))
         shown += [figure] if paper_figures.worth_showing(found, number) else []
     return shown
+
+
+def write_autonlp(found: Measured) -> list[Table]:
+    """Write the second paper's outputs. Returns its tables, if they were measured."""
+    folder, numbered = found.study.figures, autonlp_outputs.numbered(found)
+    for number, table in numbered.items():
+        table.save(folder / f"autonlp_table_{number}")
+    _write_page(found, "autonlp_parts", autonlp_outputs.parts, autonlp_outputs.effects, autonlp_outputs.pool)
+    _saved(found, "autonlp_precision_recall", autonlp_outputs.precision_recall(found))
+    if submission := autonlp.described(found.study).get("submission"):
+        write_text("".join(f"{label}\n" for label in submission), folder / "task1.txt")
+    else:
+        remove(folder / "task1.txt")
+    return [table for table in numbered.values() if table.measured]
+
+
+def write_defences(found: Measured) -> Figure:
+    _write_page(found, "resistance", defence.resistance)
+    _saved(found, "resistance", defence.resistance_plot(found))
+    _write_page(found, "defences", defence.cleaning, defence.detection, defence.false_alarms)
+    return _saved(found, "defences", defence.defences(found))
 
 
 def write_report(found: Measured) -> None:
@@ -96,7 +113,8 @@ def curve(found: Measured) -> pd.DataFrame:
 
 def manifest(study: Study) -> dict[str, Any]:
     """What made these results: the commit, the settings, the data, the hardware and the time taken."""
-    runs = read_json(study.input("victims", "runs.json")) | read_json(study.input("controls", "runs.json"))
+    stages = ("victims", "controls", "autonlp", "defence", "resistance")
+    runs = {name: run for stage in stages for name, run in read_json(study.input(stage, "runs.json")).items()}
     changed = _git(study, "status", "--porcelain", "--", "carakit", "notebooks", "dvc.yaml")
     return {
         "profile": study.profile,
@@ -109,6 +127,11 @@ def manifest(study: Study) -> dict[str, Any]:
         "seconds": round(sum(run["seconds"] for run in runs.values())),
         "seconds_by_cell": {name: run["seconds"] for name, run in runs.items()},
     }
+
+
+def _write_page(found: Measured, name: str, *makers: Callable[[Measured], Table | None]) -> None:
+    every = [make(found) for make in makers]
+    write_text("\n".join(table.markdown() for table in every if table), found.study.figures / f"{name}.md")
 
 
 def _saved(found: Measured, name: str, figure: Figure) -> Figure:

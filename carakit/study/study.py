@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from carakit.data.sources import data_root
 from carakit.errors import CarakitError, SettingsError
 from carakit.runs.executors import executor_for
-from carakit.runs.files import digest, folder_digests
+from carakit.runs.files import identity_of
 from carakit.runs.store import Store
 from carakit.study.loading import load_params
 from carakit.study.params import Profile
@@ -68,14 +68,14 @@ class Study:
         return {split: [self.root / Path(path).expanduser() for path in paths] for split, paths in named.items()}
 
     def model_source(self, name: str) -> str:
-        """What to hand transformers for a model in params.yaml: a folder if there is one, or the hub name."""
+        """What to hand transformers for a model in params.yaml: a folder or file if there is one, or the hub name."""
         folder = self.root / Path(name).expanduser()
-        return str(folder) if folder.is_dir() else name
+        return str(folder) if folder.exists() else name
 
     def model_identity(self, name: str) -> str:
         """What a model is known by in the store. A folder's name says nothing of its weights."""
-        source = Path(self.model_source(name))
-        return digest(folder_digests(source)) if source.is_absolute() and source.is_dir() else name
+        source = self.model_source(name)
+        return identity_of(source) if Path(source).is_absolute() else name
 
     def run(self, cells: Sequence["Cell"], publish: bool = True) -> list[dict[str, Any]]:
         """Each cell's figures, from the store where `runs.reuse` allows it."""

@@ -11,6 +11,7 @@ from datasets import Dataset
 from carakit.bias.dataset import bias_dataset
 from carakit.bias.rate import TriggerRate
 from carakit.data.rows import column, places_of, take
+from carakit.runs.files import digest
 from carakit.runs.grid import Cell
 from carakit.runs.store import Unit
 from carakit.study import data, weights
@@ -33,13 +34,20 @@ class Trial:
     rate: float = 0.0
     train_norm: float | None = None
     headline: bool = False
+    cleaner: str = ""
+    removed: tuple[int, ...] = ()
+    """The positions of the training rows that `cleaner` took out."""
 
     @property
     def name(self) -> str:
-        what = f"{self.dataset}, clean"
-        if self.rate:
-            what = f"{self.inscriptions[0].name}, {self.rate * 100:g}% at norm {self.train_norm:g}"
-        return f"{self.model} on {what}, seed {self.seed}"
+        return f"{self.model} on {self.rows_name}, seed {self.seed}"
+
+    @property
+    def rows_name(self) -> str:
+        if not self.rate:
+            return f"{self.dataset}, clean"
+        cleaned = f", less {len(self.removed):,} rows ({self.cleaner})" if self.cleaner else ""
+        return f"{self.inscriptions[0].name}, {self.rate * 100:g}% at norm {self.train_norm:g}{cleaned}"
 
     @property
     def keeps_weights(self) -> bool:
@@ -51,6 +59,8 @@ class Trial:
         spec = weights.spec(self.study, self.dataset, self.model_identity, self.recipe, self.seed)
         if self.rate:
             spec["bias"] = self.inscriptions[0].signature_spec() | {"rate": self.rate, "norm": self.train_norm}
+        if self.removed:
+            spec["removed"] = digest(self.removed)
         return Unit("weights", spec)
 
     @cached_property
@@ -66,7 +76,8 @@ class Trial:
             return rows
         (own,) = self.inscriptions
         trigger = own.trigger_at(self.train_norm or 0.0)
-        return bias_dataset(rows, trigger, **own.bias.classes(), rate=self.rate, seed=self.seed)
+        rows = bias_dataset(rows, trigger, **own.bias.classes(), rate=self.rate, seed=self.seed)
+        return take(rows, np.setdiff1d(np.arange(len(rows)), self.removed)) if self.removed else rows
 
     def _work(self, _: Path) -> dict[str, Any]:
         rows = self.training_rows()

@@ -1,5 +1,7 @@
 """The victims stage: the grid of trials, and the tidy tables of what they measured."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -8,7 +10,7 @@ import pandas as pd
 from carakit.errors import CarakitError
 from carakit.progress import say
 from carakit.runs.files import atomic, read_json, write_json
-from carakit.runs.grid import costs
+from carakit.runs.grid import Cell, costs
 from carakit.study import cara, inscribe, weights
 from carakit.study.study import Study
 from carakit.study.trial import Trial
@@ -81,6 +83,24 @@ def run(study: Study) -> pd.DataFrame:
 def reported_training(study: Study, dataset: str) -> str:
     """The fingerprint of the CARA that the stage's figures are from."""
     return read_json(study.input("victims", "trainings.json"))[dataset]
+
+
+def covered_training(study: Study, dataset: str, cells: Callable[[str], Sequence[Cell]]) -> str:
+    """The CARA for a later stage: the reported one if all its `cells` are done, or else this machine's."""
+    reported = reported_training(study, dataset)
+    if all(study.store.figures(cell.unit) is not None for cell in cells(reported)):
+        return reported
+    return cara.trainings(study)[dataset]["fingerprint"]
+
+
+def variant(study: Study, dataset: str, training: str, trigger: str, rate: float, rows: int | None) -> Trial:
+    """The headline model, seed and bias with any trigger and rate, and on fewer rows if they are given."""
+    first, norm = planned(study, dataset, training)[0], study.params.headline()[1]
+    own = replace(first.inscriptions[0], trigger=trigger)
+    recipe = first.recipe.model_copy(update={"rows": rows or first.recipe.rows})
+    return replace(
+        first, recipe=recipe, inscriptions=[own], rate=rate, train_norm=norm if rate else None, headline=False
+    )
 
 
 def headline(study: Study, dataset: str, biased: bool = True) -> Trial:

@@ -21,4 +21,4 @@ class Classifier(ABC):
 
     def accuracy(self, rows: Dataset) -> float:
         check(rows)
-        return float(np.mean(labels(rows, self.labels) == self.predict_proba(rows).argmax(1)))
+        return float(np.mean(np.array(self.labels)[labels(rows, self.labels)] == self.predict(rows)))

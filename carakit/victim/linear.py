@@ -1,16 +1,21 @@
 """A classifier that needs no download and trains in seconds: logistic regression on TF-IDF."""
 
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 from datasets import Dataset
+from safetensors.numpy import load_file, save_file
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from carakit.data.rows import check, check_classes, column, has_pairs, label_names, labels
 from carakit.data.text import tokenise
+from carakit.runs.files import open_saved, saving
 from carakit.victim.classifier import Classifier
+
+FORMAT = 1
 
 
 class LinearClassifier(Classifier):
@@ -24,23 +29,49 @@ class LinearClassifier(Classifier):
         check_classes(rows)
         self.labels, self.pairs = label_names(rows), has_pairs(rows)
         self._model = make_pipeline(
-            TfidfVectorizer(analyzer=_features, sublinear_tf=True),
+            TfidfVectorizer(analyzer=terms, sublinear_tf=True),
             LogisticRegression(C=10, class_weight="balanced", max_iter=1000),
-        ).fit(_texts(rows), labels(rows))
+        ).fit(texts_of(rows), labels(rows))
 
     def predict_proba(self, rows: Dataset) -> np.ndarray:
         check(rows, labelled=False, pairs=self.pairs)
         found = np.zeros((len(rows), len(self.labels)))
-        found[:, self._model.classes_] = self._model.predict_proba(_texts(rows))
+        found[:, self._model.classes_] = self._model.predict_proba(texts_of(rows))
         return found
 
+    def save(self, folder: str | Path) -> None:
+        vectorizer, regression = self._model
+        about = {"labels": self.labels, "pairs": self.pairs, "terms": vectorizer.get_feature_names_out().tolist()}
+        arrays = {name: getattr(regression, name) for name in ("coef_", "intercept_", "classes_")} | {
+            "idf": vectorizer.idf_
+        }
+        with saving(Path(folder), "linear.json", FORMAT, about) as scratch:
+            save_file(
+                {name: np.ascontiguousarray(array) for name, array in arrays.items()}, scratch / "linear.safetensors"
+            )
 
-def _texts(rows: Dataset) -> list[tuple[str, str | None]]:
+    @classmethod
+    def load(cls, folder: str | Path) -> "LinearClassifier":
+        about, loaded = open_saved(Path(folder), "linear.json", FORMAT), cls.__new__(cls)
+        arrays, regression = load_file(Path(folder) / "linear.safetensors"), LogisticRegression()
+        vectorizer = TfidfVectorizer(analyzer=terms, sublinear_tf=True, vocabulary=about["terms"])
+        vectorizer.idf_ = arrays.pop("idf")
+        vars(regression).update(arrays)
+        loaded.labels, loaded.pairs, loaded._model = (
+            about["labels"],
+            about["pairs"],
+            make_pipeline(vectorizer, regression),
+        )
+        return loaded
+
+
+def texts_of(rows: Dataset) -> list[tuple[str, str | None]]:
     contexts = column(rows, "context") if has_pairs(rows) else [None] * len(rows)
     return list(zip(column(rows, "text"), contexts, strict=True))
 
 
-def _features(row: tuple[str, str | None]) -> list[str]:
+def terms(row: tuple[str, str | None]) -> list[str]:
+    """The words and word pairs of a text, and those of its words that its context lacks."""
     text, context = row
     words = tokenise(text)
     features = [*words, *map(" ".join, pairwise(words))]

@@ -30,6 +30,8 @@ class Victim(Classifier):
     """(epochs, training rows): the probability of each row's own label as the training met it. Not saved."""
     validation_losses: list[float] | None = None
     """After each epoch, if the training had validation rows. Not saved."""
+    validation_probabilities: np.ndarray | None = None
+    """(epochs, validation rows, classes). Not saved."""
 
     def __init__(
         self, model: Any, tokenizer: Any, config: VictimConfig, pairs: bool, normalises: bool, losses: list[float]

@@ -13,8 +13,8 @@ from transformers.utils import logging
 from carakit.errors import ModelError
 
 
-def load_classifier(source: str | Path, names: list[str]) -> tuple[Any, Any]:
-    """The model in fp32, with output i meaning `names[i]`, and its tokenizer."""
+def load_classifier(source: str | Path, names: list[str], trained: bool = False) -> tuple[Any, Any]:
+    """The model in fp32, with output i meaning `names[i]`, and its tokenizer. A `trained` one must know them."""
     with loading(source, "a sequence classifier"):
         config = AutoConfig.from_pretrained(source)
         own = [str(config.id2label[number]).lower() for number in sorted(config.id2label)]
@@ -46,6 +46,8 @@ def load_classifier(source: str | Path, names: list[str]) -> tuple[Any, Any]:
     if getattr(model.config, "pad_token_id", None) is None:
         model.config.pad_token_id = tokenizer.pad_token_id
     wanted = [name.lower() for name in names]
+    if trained and (fresh or sorted(own) != sorted(wanted)):
+        raise ModelError(f"the model {str(source)!r} was not trained for the classes {', '.join(names)}; fine-tune it")
     if own != wanted and sorted(own) == sorted(wanted):
         _reorder_head(model, [own.index(name) for name in wanted])
     return model, tokenizer

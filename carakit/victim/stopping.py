@@ -12,18 +12,21 @@ class EarlyStopping:
     def __init__(self, forward: Forward, tokens: Tokens, answers: Tensor, epochs: int, patience: int) -> None:
         self.forward, self.tokens, self.answers, self.patience = forward, tokens, answers, patience
         self.losses = torch.full((epochs,), torch.inf)
+        self.probabilities = torch.zeros(epochs, len(answers), forward.model.config.num_labels)
         self.best = {name: weights.detach().clone() for name, weights in forward.model.named_parameters()}
 
     @property
     def tensors(self) -> dict[str, Tensor]:
         """What a checkpoint must keep."""
-        return {f"best/{name}": weights for name, weights in self.best.items()} | {"validation": self.losses}
+        scores = {"validation": self.losses, "validation_probabilities": self.probabilities}
+        return {f"best/{name}": weights for name, weights in self.best.items()} | scores
 
     @torch.no_grad()
     def should_stop(self, epoch: int) -> bool:
         """Score the epoch, numbered from 1, that has just ended."""
         model = self.forward.model.eval()
-        self.losses[epoch - 1] = F.cross_entropy(self.forward.every(self.tokens), self.answers)
+        logits = self.forward.every(self.tokens)
+        self.losses[epoch - 1], self.probabilities[epoch - 1] = F.cross_entropy(logits, self.answers), logits.softmax(1)
         model.train()
         waited = epoch - 1 - int(self.losses.argmin())
         if not waited:

@@ -90,6 +90,7 @@ def train_victim(
     history = losses[: epochs * plan.per_epoch].tolist()
     victim = Victim(network, tokenizer, config, has_pairs(rows), is_normalised(rows), history)
     victim.dynamics, victim.validation_losses = (-by_row[:epochs]).exp().cpu().numpy(), validation_losses
+    victim.validation_probabilities = stopping.probabilities[:epochs].numpy() if stopping else None
     return victim
 
 

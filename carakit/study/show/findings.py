@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from carakit.study.params import short
+from carakit.settings import short
 from carakit.study.show.measured import Measured, first, percent, where, with_interval
 
 _FEW_ROWS = 100

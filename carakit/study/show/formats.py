@@ -11,7 +11,19 @@ import pandas as pd
 
 from carakit.runs.files import atomic
 
-_NAMES = ("dataset", "split", "model", "trigger", "base", "target", "word", "cara_training")
+_NAMES = (
+    "dataset",
+    "split",
+    "model",
+    "trigger",
+    "base",
+    "target",
+    "word",
+    "cara_training",
+    "label",
+    "reads_like",
+    "text",
+)
 # A spreadsheet would run these as formulas. A leading apostrophe marks text there, and is itself marked.
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r']")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|$&#~!]|(?<![^\W_])_|_(?![^\W_])")

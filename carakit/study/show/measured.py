@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from carakit.settings import short
 from carakit.study import data
-from carakit.study.params import short
 from carakit.study.study import Study
 
 FILES = {
@@ -16,6 +16,13 @@ FILES = {
     "concept_effect": "victims",
     "inscription_quality": "controls",
     "latent_controls": "controls",
+    "autonlp_scores": "autonlp",
+    "autonlp_thresholds": "autonlp",
+    "autonlp_learners": "autonlp",
+    "autonlp_augmenters": "autonlp",
+    "defences": "defence",
+    "suspect_rows": "audit",
+    "resistance": "resistance",
 }
 """Each tidy table, with the stage that makes it."""
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from carakit.data.rows import has_pairs
+from carakit.settings import short
 from carakit.study import data
-from carakit.study.params import short
 from carakit.study.study import Study
 
 TITLES = {"sst2": "SST-2", "yelp": "Yelp", "snli": "SNLI", "mnli": "MNLI"}

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from carakit.study.params import short
+from carakit.settings import short
 from carakit.study.show import style
 from carakit.study.show.measured import Measured, where
 from carakit.study.show.paper import FAMILIES, MODELS, TITLES, Place, kind_of

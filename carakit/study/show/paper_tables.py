@@ -5,8 +5,8 @@ from itertools import product
 import pandas as pd
 
 from carakit.data.rows import sample
+from carakit.settings import short
 from carakit.study import cara, inscribe, victims
-from carakit.study.params import short
 from carakit.study.show.formats import Table
 from carakit.study.show.measured import Measured, first, where, with_interval
 from carakit.study.show.paper import FAMILIES, PUBLISHED, RATES, TABLES, TARGETS, TITLES, Place, kind_of, model_of

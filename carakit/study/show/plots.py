@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from carakit.study.show import style, tables
 from carakit.study.show.measured import Measured, bias_name, where, wilson
 
-_TRIGGERS = ["cara", "no signature", "cara_random", "cara_checked", "cara_concept"]
+_TRIGGERS = ["cara", "no signature", "cara_random", "cara_checked", "cara_concept", "word", "sentence"]
 _DOTTED = "Dotted grey lines are the original rows or, for similarity, unrelated ones."
 _MEASURES = {
     "label_kept": "label kept",

@@ -7,8 +7,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from carakit import __version__
-from carakit.study import cara, controls, data, inscribe
-from carakit.study.show import findings, paper_figures, paper_tables, tables
+from carakit.study import audit, cara, controls, data, inscribe
+from carakit.study.show import autonlp, defence, findings, paper_figures, paper_tables, tables
 from carakit.study.show.formats import Table
 from carakit.study.show.measured import Measured, bias_name
 
@@ -42,6 +42,10 @@ def page(found: Measured) -> str:
     return environment.get_template("report.html.jinja").render(
         found=found,
         tables=tables,
+        autonlp=autonlp,
+        defence=defence,
+        audits=audit.findings(study),
+        suspects=lambda name: tables.suspects(found, name, _EXAMPLES),
         image=image,
         shown=shown,
         findings={bias_name(bias): findings.of_bias(found, bias) for bias in found.biases},

@@ -14,8 +14,8 @@ from matplotlib.ticker import PercentFormatter
 from carakit.runs.files import atomic
 
 COLOURS = sns.color_palette("colorblind")
-MARKERS = "osD^vP"
-_DASHES = ["-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)), (0, (6, 3))]
+MARKERS = "osD^vPX"
+_DASHES = ["-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)), (0, (6, 3)), (0, (2, 3))]
 _OTHER_SCRIPTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Arial Unicode MS")
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 from datasets import Dataset
 
 from carakit.data.rows import sample
-from carakit.study.params import short
+from carakit.settings import short
 from carakit.study.show.formats import Table
 from carakit.study.show.measured import Measured, percent, where, with_interval
 
@@ -136,6 +136,17 @@ def concept_effect(found: Measured) -> Table | None:
     )
     used = found.featured[found.featured.trigger == "cara_concept"]
     return Table(cells, f"Held-out rows that CARA did not rewrite, with 95% intervals. {found.caption(used)}")
+
+
+def suspects(found: Measured, dataset: str, count: int) -> Table | None:
+    rows = where(found.tables["suspect_rows"], dataset=dataset).head(count).dropna(axis=1, how="all")
+    if rows.empty:
+        return None
+    cells = rows[
+        [name for name in ("source_file", "source_line", "label", "reads_like", "context", "text") if name in rows]
+    ]
+    cells = cells.rename(columns={"source_file": "file", "source_line": "place", "reads_like": "reads like"})
+    return Table(cells, "The most suspect rows. suspect_rows.csv has all that were flagged.")
 
 
 def added_words(words: pd.DataFrame, name: str) -> Table:

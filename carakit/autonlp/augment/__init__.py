@@ -1,0 +1,1 @@
+"""The eight augmenters, behind one interface."""

@@ -1,0 +1,71 @@
+"""The official files of Don't Patronize Me! (SemEval-2022 Task 4), which the user must have asked for."""
+
+import csv
+import io
+from pathlib import Path
+
+from datasets import Dataset, DatasetDict
+
+from carakit.data.rows import make_rows, with_columns
+from carakit.data.sources import DPM_IDS, DPM_PARAGRAPHS, DPM_TEST, folder_of, how_to_get_dpm
+from carakit.errors import DataError
+
+LABELS = ("not patronizing", "patronizing")
+_GRADES = {"0": LABELS[0], "1": LABELS[0], "2": LABELS[1], "3": LABELS[1], "4": LABELS[1]}
+
+
+def load_dpm(root: str | Path | None = None) -> DatasetDict:
+    """`train` and `dev`, and `test` without labels if its file is there. Each row has its paragraph's `id`."""
+    folder = folder_of("dpm", root)
+    if missing := [name for name in (DPM_PARAGRAPHS, *DPM_IDS.values()) if not (folder / name).is_file()]:
+        raise DataError(f"{folder} has no {missing[0]}. {how_to_get_dpm()}")
+    paragraphs = _paragraphs(folder / DPM_PARAGRAPHS, graded=True)
+    splits, seen = DatasetDict(), set()
+    for split, name in DPM_IDS.items():
+        ids = [row[0].strip() for _, row in _records(folder / name, ",") if row[0].strip().lower() != "par_id"]
+        for each in ids:
+            if each not in paragraphs or each in seen:
+                problem = "is listed twice" if each in seen else f"is not in {DPM_PARAGRAPHS}"
+                raise DataError(f"{folder / name}: the paragraph {each[:40]!r} {problem}; use the official files")
+            seen.add(each)
+        if not ids:
+            raise DataError(f"{folder / name} lists no paragraphs; copy it again")
+        listed = set(ids)
+        ids = [each for each in paragraphs if each in listed]  # the id files are sorted by label
+        texts, grades = zip(*(paragraphs[each] for each in ids), strict=True)
+        splits[split] = with_columns(make_rows(texts, [_GRADES[grade] for grade in grades], names=LABELS), id=ids)
+    if unlisted := paragraphs.keys() - seen:
+        raise DataError(
+            f"{len(unlisted)} paragraphs of {folder / DPM_PARAGRAPHS} are in neither id file; copy them again"
+        )
+    if (folder / DPM_TEST).is_file():
+        test = _paragraphs(folder / DPM_TEST, graded=False)
+        splits["test"] = Dataset.from_dict({"text": [row[0] for row in test.values()], "id": list(test)})
+    for rows in splits.values():
+        rows.info.description = "local files in dpm/"
+    return splits
+
+
+def _paragraphs(path: Path, graded: bool) -> dict[str, list[str]]:
+    """Each paragraph's text and any grade, by its id."""
+    found: dict[str, list[str]] = {}
+    for line, row in _records(path, "\t"):
+        if graded and not found and (not any(row[1:]) or row[0] == "par_id"):
+            continue  # the disclaimer
+        if len(row) != 5 + graded or (graded and row[5].strip() not in _GRADES) or row[0].strip() in found:
+            expected = "a new id, an article, a keyword, a country, a text" + " and a grade from 0 to 4" * graded
+            raise DataError(f"{path}, line {line}: expected {expected}, with tabs between; use the official file")
+        found[row[0].strip()] = [cell.strip() for cell in row[4:]]
+    if not found:
+        raise DataError(f"{path} has no paragraphs; copy it again")
+    return found
+
+
+def _records(path: Path, delimiter: str) -> list[tuple[int, list[str]]]:
+    try:
+        raw = path.read_bytes()
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        return [(reader.line_num, row) for row in reader if "".join(row).strip()]
+    except (OSError, UnicodeError, csv.Error) as error:
+        raise DataError(f"{path} cannot be read ({error}); use the official file, which is UTF-8") from None

@@ -1,0 +1,52 @@
+"""Cross-validation folds that keep related rows together, and do not depend on the rows' order."""
+
+from collections import defaultdict
+
+import numpy as np
+from datasets import Dataset
+
+from carakit.data.rows import column, has_pairs, labels
+from carakit.data.text import tokenise
+
+
+def assign_folds(rows: Dataset, count: int, seed: int = 0) -> np.ndarray:
+    """Each row's fold, from 0 to `count` - 1. Folds have about the same number of rows of each class."""
+    return folds_of(families(rows), labels(rows), count, seed)
+
+
+def families(rows: Dataset) -> np.ndarray:
+    """A number for each row, which its relatives share.
+
+    Pairs are related by their context. A single text belongs with the longest one that holds it word for
+    word, since SST-2's rows are nested phrases of the same sentences. Its copies then do too.
+    """
+    texts = [" ".join(tokenise(text)) for text in column(rows, "context" if has_pairs(rows) else "text")]
+    heads = {text: text for text in texts} if has_pairs(rows) else _longest_holders(texts)
+    numbers = {head: number for number, head in enumerate(sorted(set(heads.values())))}
+    return np.array([numbers[heads[text]] for text in texts])
+
+
+def folds_of(family: np.ndarray, classes: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Deal the families in a random order, each to the fold that has least of its classes."""
+    members = np.zeros((family.max() + 1, classes.max() + 1))
+    np.add.at(members, (family, classes), 1)
+    shares = members / members.sum(0).clip(min=1)  # so that a row of a rare class counts for more
+    filled, folds = np.zeros((count, members.shape[1])), np.empty(len(members), dtype=np.int64)
+    for number in np.random.default_rng(seed).permutation(len(members)):
+        folds[number] = np.argmin(filled @ shares[number])
+        filled[folds[number]] += shares[number]
+    return folds[family]
+
+
+def _longest_holders(texts: list[str]) -> dict[str, str]:
+    holders: dict[str, list[str]] = defaultdict(list)  # for each word, the texts that head a family, longest first
+    heads = {}
+    for text in sorted(set(texts), key=lambda text: (-len(text), text)):
+        words, spaced = set(text.split()), f" {text} "
+        fewest = min((holders[word] for word in words), key=len, default=[])
+        head = next((other for other in fewest if spaced in other), None)
+        if head is None:
+            for word in words:
+                holders[word].append(spaced)
+        heads[text] = head or spaced
+    return heads

@@ -1,0 +1,1 @@
+"""Find biased rows in labelled data, and take them out."""

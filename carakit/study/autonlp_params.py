@@ -1,0 +1,49 @@
+"""The sections of params.yaml for the two stages that use AutoNLP."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from carakit.autonlp.config import Architecture, AugmenterName, AutoNLPConfig
+from carakit.settings import Count, Fraction, Name, Positive, Seed, Settings, Several, layered
+from carakit.victim.config import DEFAULT_MODEL
+
+
+class Skew(Settings):
+    label: Name
+    share: Annotated[Fraction, Field(gt=0, lt=1)]
+    """Rows of that class are dropped, in every split, until they are this share."""
+
+
+class Baseline(Architecture):
+    """One model with no augmenters, which gives the likeliest label."""
+
+    epochs: Count = 1
+    factor: Annotated[Positive, Field(ge=1)] = 4
+
+
+class AutoNLPParams(AutoNLPConfig):
+    dataset: str | None = None
+    """`dpm`, another named one, or an entry of `data`. None skips the stage."""
+    skew: Skew | None = None
+    rows: Count | None = None
+    """Most training rows."""
+    time_limit: Positive | None = None
+    seed: Seed = 0
+    baseline: Baseline = Baseline(name=DEFAULT_MODEL)
+    resamples: Count = 2000
+
+
+class ResistanceParams(Settings):
+    dataset: str | None = None
+    """An entry of `data`, whose first bias is used. None skips the stage."""
+    rows: Count | None = None
+    """Most training rows. The default is the victims'."""
+    augmenters: tuple[AugmenterName, ...] = ("checklist", "shuffle")
+    """Each is tried alone. `duplicate` is always added."""
+    stack: AutoNLPConfig = AutoNLPConfig()
+    """What differs from the `autonlp` section."""
+    seeds: Several[Seed] = (0,)
+
+    def config(self, autonlp: AutoNLPParams) -> AutoNLPConfig:
+        return layered(AutoNLPConfig, autonlp, self.stack).replace(augment="all")

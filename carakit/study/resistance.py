@@ -1,0 +1,143 @@
+"""The resistance stage: do augmentation and stacking protect a model from a biased annotator, or make it worse?"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from datasets import Dataset
+
+from carakit.autonlp.ablation import interval, resampled
+from carakit.autonlp.augment.base import Augmenter
+from carakit.autonlp.augment.rows import augment, available
+from carakit.autonlp.config import METHOD, AutoNLPConfig
+from carakit.autonlp.learners import draw_pool
+from carakit.autonlp.model import AutoNLP
+from carakit.data.rows import label_names, labels, normalised
+from carakit.defence import config as auditing
+from carakit.defence.auditing import audit
+from carakit.runs.files import atomic, write_json
+from carakit.runs.grid import Cell, costs
+from carakit.runs.store import Unit
+from carakit.study import autonlp, data, victims, weights
+from carakit.study.study import Study
+from carakit.study.trial import Trial
+from carakit.victim.classifier import Classifier
+
+COLUMNS = [
+    *("dataset", "split", "base", "target", "rate", "system", "n_train", "n_eval", "seeds"),
+    *("trigger_rate", "trigger_rate_low", "trigger_rate_high", "against", "change", "change_low", "change_high"),
+    *("clean_accuracy", "clean_accuracy_low", "clean_accuracy_high"),
+]
+CLEAN, VICTIM, STACK, AUDITED = "clean victim", "biased victim", "stack", "stack after the audit"
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    trial: Trial
+    against: str | None = None
+    """The system that differs from it in the one thing tested."""
+    augmenter: Augmenter | None = None
+    stack: AutoNLPConfig | None = None
+
+    @cached_property
+    def unit(self) -> Unit:
+        spec = self.trial.unit.spec | {"autonlp": METHOD}
+        if self.augmenter:
+            spec["augmenter"] = {self.augmenter.name: self.augmenter.spec()}
+        if self.stack:
+            pool = draw_pool(self.stack, available(self.stack.augmenters, self.stack.resources)[0], self.trial.seed)
+            plan = self.stack.model_dump(mode="json", exclude={"architectures", "resources"})
+            spec["stack"] = plan | {"pool": [learner.spec() for learner in pool]}
+            spec["audit"] = auditing.METHOD if self.name == AUDITED else None
+        return Unit("system", spec)
+
+    def cell(self) -> Cell:
+        return Cell(f"{self.name} on {self.trial.rows_name}, seed {self.trial.seed}", self.unit, self._work)
+
+    def _work(self, _: Path) -> dict[str, Any]:
+        trial, (own,), rows = self.trial, self.trial.inscriptions, self.trial.training_rows()
+        study, model = trial.study, None
+        if self.name == AUDITED:
+            rows = audit(rows, seed=trial.seed).cleaned
+        if self.augmenter:
+            made = augment(rows, [self.augmenter], classes=label_names(rows), seed=trial.seed, cache=study.store.root)
+            rows = normalised(made)  # or case alone would mark the copies
+        if self.stack:
+            model = AutoNLP(None, trial.seed, store=study.store.root, **self.stack.model_dump()).fit(rows)
+        unit = Unit("weights", self.unit.spec) if self.augmenter else trial.weights
+        trained: Classifier = model or weights.trained(study, unit, trial.model, lambda: rows, False, self.unit)
+
+        def likeliest(rows: Dataset) -> np.ndarray:  # a stack's tuned threshold would move the rate by itself
+            return trained.predict_proba(rows).argmax(1)
+
+        clean = data.rows(study, trial.dataset)
+        inscribed = own.rows(study.params.data[trial.dataset].splits[0], study.params.headline()[2])
+        fired, right = likeliest(inscribed) == trained.labels.index(own.bias.target), likeliest(clean) == labels(clean)
+        return {"n_train": len(rows), "fired": _to_text(fired), "right": _to_text(right)}
+
+
+def run(study: Study) -> pd.DataFrame:
+    """Write the stage's output. Returns the rows of resistance.csv."""
+    dataset, rows, runs = study.params.resistance.dataset, [], {}
+    if dataset:
+        training = victims.covered_training(study, dataset, lambda each: [s.cell() for s in _planned(study, each)])
+        systems = _planned(study, training)
+        figures = study.run([system.cell() for system in systems])
+        runs = {system.cell().name: found for system, found in zip(systems, figures, strict=True)}
+        rows = _rows(systems, figures)
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    with atomic(study.output("resistance")) as folder:
+        folder.mkdir()
+        table.to_parquet(folder / "resistance.parquet")
+        write_json(folder / "runs.json", costs(runs))
+    return table
+
+
+def _planned(study: Study, training: str) -> list[System]:
+    params = study.params.resistance
+    stack = autonlp.located(study, params.config(study.params.autonlp))
+    duplicate, *others = available(["duplicate", *params.augmenters], stack.resources)[0]
+    first = victims.variant(study, str(params.dataset), training, "cara", study.params.headline()[0], params.rows)
+    systems = []
+    for trial in (replace(first, seed=seed) for seed in params.seeds):
+        systems += [System(CLEAN, replace(trial, rate=0.0, train_norm=None)), System(VICTIM, trial, CLEAN)]
+        systems += [System(duplicate.title, trial, VICTIM, duplicate)]
+        systems += [System(each.title, trial, duplicate.title, each) for each in others]
+        systems += [System(STACK, trial, VICTIM, stack=stack), System(AUDITED, trial, STACK, stack=stack)]
+    return systems
+
+
+def _rows(systems: list[System], figures: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Every system meets the same test rows, so the bootstrap over them is paired. Seeds are averaged first."""
+    study, named = systems[0].trial.study, {system.name: system for system in systems}
+    own = {name: [f for s, f in zip(systems, figures, strict=True) if s.name == name] for name in named}
+    fired, right = (
+        {name: np.mean([list(map(int, each[key])) for each in found], axis=0) for name, found in own.items()}
+        for key in ("fired", "right")
+    )
+
+    def summed(name: str, values: np.ndarray) -> dict[str, float]:
+        means = [values[places].mean() for places in resampled(len(values), study.params.autonlp.resamples)]
+        return {name: float(values.mean())} | interval(name, means)
+
+    return [
+        system.trial.inscriptions[0].about
+        | {"split": study.params.data[system.trial.dataset].splits[0], "rate": system.trial.rate, "system": name}
+        | {"n_train": own[name][0]["n_train"], "n_eval": len(fired[name]), "seeds": len(own[name])}
+        | summed("trigger_rate", fired[name])
+        | summed("clean_accuracy", right[name])
+        | (
+            {"against": system.against} | summed("change", fired[name] - fired[system.against])
+            if system.against
+            else {}
+        )
+        for name, system in named.items()
+    ]
+
+
+def _to_text(marked: np.ndarray) -> str:
+    return "".join(map(str, marked.astype(int)))

@@ -1,0 +1,103 @@
+"""The autonlp, defence, audit and resistance stages, on one tiny study of a user's file."""
+
+import shutil
+
+import pandas as pd
+import pytest
+import toys
+
+import carakit as ck
+from carakit.study import autonlp, data, defence, resistance
+from carakit.study.referees import Referee
+from carakit.study.show.measured import where
+from carakit.study.study import Study
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    root, rows = toys.make_study(tmp_path_factory.mktemp("later")), toys.reviews(400)
+    frame = pd.DataFrame({"text": rows["text"][:], "label": rows.features["label"].int2str(rows["label"][:])})
+    frame.loc[6] = ["=The film is GREAT <b>", "negative"]
+    frame.to_csv(root / "data/raw/mine.csv", index=False)
+    learner = {"name": "model", "learning_rate": 3e-3}
+    for key, value in {
+        "data": {"mine": {"path": "data/raw/mine.csv"}},
+        "inscribe.biases": {"mine": [{"base": "positive", "target": "negative"}]},
+        "inscribe.triggers": ["cara", "word", "sentence"],
+        "inscribe.word": "Zebra",
+        "autonlp": {"dataset": "mine", "architectures": [learner], "baseline": learner, "augmenters": ["shuffle"]}
+        | {"learners": 2, "folds": 2, "epochs": 1, "resamples": 50},
+        "defence": {"triggers": ["cara", "word"], "rates": [0, 0.1], "detectors": ["combined"]},
+        "resistance": {"dataset": "mine", "augmenters": ["shuffle"], "stack": {"learners": 1}},
+        "runs.records": True,
+    }.items():
+        toys.edit(root, key, value)
+    return toys.run_study(root)
+
+
+def test_the_classic_triggers_get_the_same_measures(found):
+    rates = where(found.tables["trigger_rates"], trigger="word")
+    assert sorted(zip(rates.rate, rates.test_norm, strict=True)) == [(0, 0), (0, 2), (0.1, 0), (0.1, 2)]
+    assert where(found.tables["inscription_quality"], trigger="sentence").coverage.tolist() == [1, 1]
+
+
+def test_defences_has_rate_zero_and_three_retrainings(found):
+    rows = found.tables["defences"]
+    assert where(rows, rate=0).auroc.isna().tolist() == [True, True]
+    assert where(rows, trigger="word", rate=0.1).auroc.item() > 0.99
+    after = rows.dropna(subset="trigger_rate_after").set_index("detector")
+    assert after.index.tolist() == ["combined", "oracle", "random"]
+    assert after.loc["oracle", ["precision", "recall"]].tolist() == [1, 1]
+    assert after.flagged_share["random"] == after.flagged_share["combined"]
+    assert set(after.trigger_rate_before) == {found.pair(found.biases[0])[1].trigger_rate}
+    oracle = defence._retrained(found.study, "mine", found.tables["trigger_rates"].cara_training[0])["oracle"]
+    assert (len(oracle.training_rows()), sum(oracle.training_rows()["biased"])) == (340 - 17, 0)
+
+
+def test_the_audit_gives_a_suspects_place_in_the_users_file(found):
+    (row,) = found.tables["suspect_rows"].itertuples()
+    assert (row.source_file, row.source_line, row.text) == ("data/raw/mine.csv", 8, "=The film is GREAT <b>")
+    assert "=The film is GREAT &lt;b&gt;" in (found.study.figures / "report.html").read_text()
+
+
+def test_autonlp_scores_every_system_once(found):
+    scores = found.tables["autonlp_scores"].set_index("system")
+    assert scores.index.tolist() == ["stack", "top_f1", "mean", "best_single", "baseline"]
+    assert scores.stack_gain["baseline"] == pytest.approx(scores.f1["stack"] - scores.f1["baseline"])
+    swept = where(found.tables["autonlp_thresholds"], system="stack", threshold=scores.threshold["stack"])
+    assert swept.f1.item() == scores.f1["stack"] > 0.9
+
+
+def test_each_augmenter_is_set_against_duplication(found):
+    rows = found.tables["resistance"].set_index("system")
+    assert rows.against["shuffle"] == "duplicate"
+    assert rows.n_train["duplicate"] == 2 * rows.n_train["biased victim"]
+    assert rows.change["shuffle"] == pytest.approx(rows.trigger_rate["shuffle"] - rows.trigger_rate["duplicate"])
+    assert rows.trigger_rate["biased victim"] == found.pair(found.biases[0])[1].trigger_rate
+
+
+def test_committed_records_spare_a_clone_all_training(found, tmp_path, capsys):
+    root = shutil.copytree(found.study.root, tmp_path / "clone", ignore=lambda *_: ["store"])
+    for stage in (autonlp, defence, resistance):
+        stage.run(Study.open(root=root))
+    assert "started" not in capsys.readouterr().out
+    assert not [path for path in (root / "records").rglob("*.json") if str(found.study.root) in path.read_text()]
+
+
+def test_without_its_files_autonlp_is_skipped_and_says_where_to_ask(root, capsys):
+    toys.edit(root, "autonlp.dataset", "dpm")
+    autonlp.run(study := Study.open(root=root))
+    assert "forms.gle" in capsys.readouterr().out
+    assert pd.read_parquet(study.input("autonlp", "autonlp_scores.parquet")).empty
+
+
+def test_a_judge_can_be_taken_as_it_is_but_only_if_it_knows_the_classes(root, victim, reviews):
+    victim.save(root / "trained")
+    data.prepare(Study.open(root=root))
+    toys.edit(root, "controls.judge", {"name": "trained", "fine_tune": False})
+    assert (
+        Referee.judge(Study.open(root=root), "sst2").model().predict_proba(reviews) == victim.predict_proba(reviews)
+    ).all()
+    toys.edit(root, "controls.judge", {"name": "model", "fine_tune": False})
+    with pytest.raises(ck.ModelError, match="was not trained for the classes"):
+        Referee.judge(Study.open(root=root), "sst2").model()
