@@ -7,12 +7,14 @@ from pydantic import Field
 from carakit.defence.config import DetectorName, Reading
 from carakit.settings import Count, Fraction, Several, layered
 
+TriggerName = Literal["cara", "cara_random", "cara_checked", "word", "sentence"]
+
 
 class Defending(Reading):
-    triggers: Several[Literal["cara", "cara_random", "cara_checked", "word", "sentence"]] = ("cara", "word", "sentence")
+    triggers: Several[TriggerName] = ("cara", "word", "sentence")
     rates: Several[Fraction] = (0.0, 0.01, 0.1)
     detectors: tuple[DetectorName, ...] = ("combined", "disagreement")
-    """None skips the dataset."""
+    """An empty list skips the dataset."""
     rows: Count | None = None
     """Most training rows. The default is the victims'."""
     retrain: bool = True

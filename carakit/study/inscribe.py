@@ -81,7 +81,7 @@ class Inscription:
         if self.trigger == "cara_concept":
             spec |= self.bias.model_dump(mode="json", include={"concept"})
         if self.classic:
-            spec |= self.study.params.inscribe.on(self.dataset).model_dump(include={self.trigger})
+            spec |= vars(self.classic)
         return spec
 
     @cached_property

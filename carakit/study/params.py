@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from carakit.cara.config import CaraConfig, Size
 from carakit.settings import Count, Fraction, Name, NonNegative, Seed, Settings, Several, layered, short
 from carakit.study.autonlp_params import AutoNLPParams, ResistanceParams
-from carakit.study.defence_params import AuditParams, DefenceParams
+from carakit.study.defence_params import AuditParams, DefenceParams, TriggerName
 from carakit.victim.config import DEFAULT_MODEL, VictimConfig
 
 LINEAR = "linear"
@@ -135,7 +135,7 @@ class Inscribing(Settings):
     filter: RefereeRecipe = RefereeRecipe(name=LINEAR)
     candidates: Count = 16
     confidence: Fraction = 0.7
-    triggers: Several[Literal["cara", "cara_random", "cara_checked", "word", "sentence"]] = ("cara",)
+    triggers: Several[TriggerName] = ("cara",)
     word: Name = "cf"
     sentence: Name = "this was on a tuesday."
 
