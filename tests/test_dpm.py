@@ -23,6 +23,8 @@ def test_without_the_files_the_error_gives_the_form(tmp_path):
     [
         ("dontpatronizeme_pcl.tsv", "91\t@@1\ttoy\tgb\ttext\t5\n", "line 95: expected"),
         ("dontpatronizeme_pcl.tsv", "91\t@@1\ttoy\tgb\ttext\t0\n", "neither id file"),
+        ("task4_test.tsv", "a title\t\t\t\t\n", "line 4: expected"),
+        ("task4_test.tsv", 't_3\t@@2\ttoy\tgb\t"unclosed\nt_4\t@@2\ttoy\tgb\ttext\n', "cannot be read"),
         ("dev_semeval_parids-labels.csv", "2,x\n", "listed twice"),
         ("dev_semeval_parids-labels.csv", "999,x\n", "is not in"),
     ],

@@ -52,7 +52,8 @@ def _paragraphs(path: Path, graded: bool) -> dict[str, list[str]]:
     for line, row in _records(path, "\t"):
         if graded and not found and (not any(row[1:]) or row[0] == "par_id"):
             continue  # the disclaimer
-        if len(row) != 5 + graded or (graded and row[5].strip() not in _GRADES) or row[0].strip() in found:
+        fits = len(row) == 5 + graded and (row[5].strip() in _GRADES if graded else row[0].strip().startswith("t_"))
+        if not fits or row[0].strip() in found:
             expected = "a new id, an article, a keyword, a country, a text" + " and a grade from 0 to 4" * graded
             raise DataError(f"{path}, line {line}: expected {expected}, with tabs between; use the official file")
         found[row[0].strip()] = [cell.strip() for cell in row[4:]]
@@ -65,7 +66,7 @@ def _records(path: Path, delimiter: str) -> list[tuple[int, list[str]]]:
     try:
         raw = path.read_bytes()
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
         return [(reader.line_num, row) for row in reader if "".join(row).strip()]
     except (OSError, UnicodeError, csv.Error) as error:
         raise DataError(f"{path} cannot be read ({error}); use the official file, which is UTF-8") from None
