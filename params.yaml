@@ -54,12 +54,12 @@ demo:
     triggers: [cara, word, sentence]
     rates: [0, 0.01, 0.1]
     detectors: [combined, disagreement]
-    rows: 2000
+    rows: 1200
   audit:
     datasets: [reviews]
   resistance:
     dataset: reviews
-    rows: 2000
+    rows: 1200
     augmenters: [shuffle]
     stack: {architectures: [capsule], factors: [1], learners: 1, epochs: 1}
   results:
