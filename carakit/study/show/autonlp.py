@@ -41,7 +41,7 @@ def chosen(found: Measured) -> Table:
 
 
 def pool(found: Measured) -> Table:
-    note = "Every learner. Screening is average precision on a class-balanced part of one fold, after a short training."
+    note = "Every learner. Screening is average precision after a short training, on rows rich in the rare class."
     return _table(found, _learners(found.tables["autonlp_learners"]), note)
 
 
