@@ -28,6 +28,7 @@ STAGES = (
     "results",
     "export",
 )
+_NO_PATHS = ("dataset", "datasets", "label")
 _PRESENTATION = ("study/show/", "study/results.py")
 
 
@@ -79,7 +80,7 @@ def _autonlp_source(study: Study) -> object:
 def _on_disk(study: Study, settings: object) -> list[str]:
     """The identities of the folders and files that any of these settings name."""
     if isinstance(settings, dict | list | tuple):
-        values = [v for key, v in settings.items() if key != "dataset"] if isinstance(settings, dict) else settings
+        values = [v for key, v in settings.items() if key not in _NO_PATHS] if isinstance(settings, dict) else settings
         return [each for value in values for each in _on_disk(study, value)]
     is_path = isinstance(settings, str) and settings and study.model_source(settings) != settings
     return [study.model_identity(str(settings))] if is_path else []

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +53,17 @@ def unknown_labels(params: Profile, dataset: str, labels: Sequence[str]) -> Prob
 
 def unreachable_rates(params: Profile, dataset: str, counts: Mapping[str, int]) -> Problems:
     """With skewed classes, a share of the target class can be more rows than the base class has."""
-    rate = max(params.headline()[0], *(max(params.victims.on(dataset, m).rates) for m in params.victims.models))
-    for bias in params.inscribe.biases[dataset]:
+    of_victims = [rate for model in params.victims.models for rate in params.victims.on(dataset, model).rates]
+    defence = params.defence.on(dataset)
+    highest = {
+        "victims": max(params.headline()[0], *of_victims),
+        "defence": max(defence.rates) * bool(defence.detectors),
+    }
+    for (section, rate), bias in product(highest.items(), params.inscribe.biases[dataset]):
         bases, targets = counts[bias.base], counts[bias.target]
         if rate * targets > bases:
             needs = f"{rate:g} of the {targets:,} {bias.target!r} rows is more than the {bases:,} {bias.base!r} rows"
-            yield "victims.rates", f"{needs} in {dataset}; keep the rates well below {bases / targets:.2g}"
+            yield f"{section}.rates", f"{needs} in {dataset}; keep the rates well below {bases / targets:.2g}"
 
 
 def _mismatches(params: Profile) -> Problems:

@@ -112,7 +112,7 @@ def augmented(study: Study, count: int = 2) -> Table | None:
         return None
     rows, config = autonlp.splits(study)["train"], autonlp.config(study)
     by_size = sorted((places_of(rows, name) for name in label_names(rows)), key=len)
-    texts, others = (column(sample(take(rows, places), 50), "text") for places in (by_size[0], by_size[-1]))
+    texts, others = (column(sample(take(rows, places), 16), "text") for places in (by_size[0], by_size[-1]))
     cells = []
     for each in available(config.augmenters, config.resources)[0]:
         pairs = [pair for pair in zip(texts, each(texts, 0, others), strict=True) if pair[0] != pair[1]]
