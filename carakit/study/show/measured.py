@@ -83,7 +83,9 @@ class Measured:
         parts = [f"Profile {self.study.profile}; {models}; {'one seed' if seeds == 1 else f'mean of {seeds} seeds'}."]
         for name, own in rows.groupby("dataset", sort=False):
             splits = data.described(self.study)[str(name)]
-            sizes = " or ".join(f"{size:,.0f}" for size in own.n_train.unique())
+            by_size = own.groupby("n_train", sort=False).model.unique()
+            whose = [f" ({', '.join(map(short, names))})" * (len(by_size) > 1) for names in by_size]
+            sizes = " or ".join(f"{size:,.0f}{names}" for size, names in zip(by_size.index, whose, strict=True))
             parts.append(f"Victims train on {sizes} of the {splits['train']['rows']:,} rows of {name} train.")
             for split, about in ((split, splits[split]) for split in ("train", *own.split.unique())):
                 if about["official_rows"] not in (None, about["rows"]):
