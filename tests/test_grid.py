@@ -8,7 +8,7 @@ import pytest
 import toys
 
 import carakit as ck
-from carakit.study import cara, controls, results, victims, weights
+from carakit.study import audit, autonlp, cara, controls, defence, resistance, results, victims, weights
 from carakit.study.study import Study
 
 
@@ -64,7 +64,8 @@ def test_an_edit_trains_only_the_new_cells(root, trained):
     assert len(first.merge(rates)) == len(first)
 
     study = Study.open(root=root)
-    controls.run(study)
+    for stage in (controls, autonlp, defence, audit, resistance):
+        stage.run(study)
     assert trained() == ["victim"]  # the judge
     found = results.publish(study)
     results.write_plot(found)

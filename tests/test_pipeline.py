@@ -84,11 +84,11 @@ def test_dvc_repro(tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(figures / "trigger_rates.csv"), rates)
 
 
-def test_a_change_to_the_users_data_reaches_the_data_stage(root):
+def test_a_change_to_the_users_data_reaches_the_stages_that_read_it(root):
     def fingerprints():
         write_fingerprints(Study.open(root=root))
         return {stage: (root / f"data/tiny/check/{stage}.json").read_text() for stage in STAGES}
 
     before = fingerprints()
     toys.write_split(root / "data/raw/sst2/dev.jsonl.gz", toys.reviews(10))
-    assert [stage for stage, now in fingerprints().items() if now != before[stage]] == ["data"]
+    assert [stage for stage, now in fingerprints().items() if now != before[stage]] == ["data", "audit"]

@@ -57,7 +57,7 @@ def augmenter_effects(entries: Sequence[Entry], resamples: int) -> list[dict[str
         row: dict[str, Any] = {"augmenter": title, "learners": int(has.sum())}
         if not has.all():
             row["effect"] = float(scores[has].mean() - scores[~has].mean())
-        if min(has.sum(), (~has).sum()) > 1:
+        if min(has.sum(), (~has).sum()) >= 4:  # a bootstrap of fewer is far too sure of itself
             means = [draw.choice(scores[side], (resamples, side.sum())).mean(1) for side in (has, ~has)]
             row |= interval("effect", means[0] - means[1])
         found.append(row)

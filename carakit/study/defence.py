@@ -92,7 +92,8 @@ def run(study: Study) -> pd.DataFrame:
         for scan, found in zip(scans, figures, strict=True):
             rows += _rows(scan, found, trials, tested)
             runs[scan.cell().name] = found
-        runs |= {trials[name].name: found for name, found in tested.items()}
+        fewer = ", on fewer rows" * bool(study.params.defence.on(dataset).rows)  # or it would pass for the grid's
+        runs |= {trials[name].name + fewer: found for name, found in tested.items()}
     table = pd.DataFrame(rows, columns=COLUMNS)
     with atomic(study.output("defence")) as folder:
         folder.mkdir()
