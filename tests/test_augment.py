@@ -45,6 +45,7 @@ def test_checklist_changes_forms_names_places_and_numbers():
     assert words[7] in set(checklist._LISTS["LOC"]) - {"Paris"}
     assert 0 < abs(int(words[12]) - 40) <= 8
     assert augmenter("checklist")(["It 's been 3.5 days", "We wo n't"]) == ["It 's been 3.5 days", "We will not"]
+    assert augmenter("checklist")(["There is n't one"]) == ["There is not one"]
 
 
 @pytest.mark.parametrize(("name", "word"), [("wordnet", "grand"), ("embedding", "superb")])
@@ -84,6 +85,16 @@ def test_backtranslation_goes_out_and_back_a_sentence_at_a_time(monkeypatch):
     monkeypatch.setattr(writers, "write", write)
     (made,) = augmenter("backtranslation", Resources(languages=["German"]))(["A b c. D e f!"])
     assert made == "-base German(small German(A b c.)) -base German(small German(D e f!))"
+
+
+def test_a_writer_reads_tokenised_text_closed_up_and_its_copy_is_spaced_again(monkeypatch):
+    read = []
+    monkeypatch.setattr(
+        writers, "write", lambda _, texts, *rest: [["No, it isn't 3.5."] for _ in map(read.append, texts)]
+    )
+    made = augmenter("pegasus")(["They 're not here , sadly .", "Who's here, then?"])
+    assert read == ["They're not here, sadly.", "Who's here, then?"]
+    assert made == ["No , it is n't 3.5 .", "No, it isn't 3.5."]
 
 
 def test_parrot_drops_candidates_that_drift_and_a_stand_in_has_its_own_name(monkeypatch):

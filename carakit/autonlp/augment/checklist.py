@@ -22,7 +22,7 @@ _SHORT |= {f"{who} will": f"{who}'ll" for who in ("i", "we", "you", "they", "he"
 _OTHER_FORM = _SHORT | {short: long for long, short in _SHORT.items()}
 # Tokenised corpora write "do n't" and "it 's".
 _SPACED = [re.sub(r"(n't|'\w+)$", r" ?\1", form) for form in _OTHER_FORM]
-_FORMS = re.compile(rf"\b(?:{'|'.join(_SPACED)})\b(?! been| got)", re.IGNORECASE)
+_FORMS = re.compile(rf"\b(?:{'|'.join(_SPACED)})\b(?! been| got| n't)", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.,:/])[1-9]\d{0,8}(?![\w:/]|[.,]\d)")
 _NAMES = (
     "Aisha Amir Ana Carlos Chen Daniel David Elena Emma Fatima Hassan Ivan James Jennifer John Kofi Laura Leila "

@@ -21,6 +21,8 @@ from carakit.settings import short
 from carakit.victim.pretrained import loading
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=\W*\w)")
+_CLINGING = r"(?=(?:[,.!?;:]|n't|'(?:s|re|ve|ll|m|d))(?:\s|$))"
+_GAP, _JOIN = re.compile(" " + _CLINGING), re.compile(r"(?<=\w)" + _CLINGING)
 _LONGEST = 45  # words. The paper's paraphrasers take about 60 tokens, so a longer sentence is left as it is.
 _BATCH = 32
 _ADEQUATE = 0.8  # least cosine between a sentence and its paraphrase
@@ -30,9 +32,11 @@ class _BySentence(Augmenter):
     def __call__(self, texts: Sequence[str], seed: int = 0, others: Sequence[str] = ()) -> list[str]:
         split = [_SENTENCE_END.split(text) for text in texts]
         sentences = sorted({each for parts in split for each in parts if 2 < len(each.split()) <= _LONGEST})
-        written = zip(sentences, self.candidates(sentences, seed) if sentences else [], strict=True)
+        # Tokenised text ("they 're here .") derails these models, and its spacing must not mark the copies.
+        closed = [_GAP.sub("", each) for each in sentences]
         new = {}
-        for old, options in written:
+        for old, given, options in zip(sentences, closed, self.candidates(closed, seed) if closed else [], strict=True):
+            options = options if given == old else [_JOIN.sub(" ", each) for each in options]
             if different := [each for each in options if each.strip() and tokenise(each) != tokenise(old)]:
                 new[old] = pick(different, draws_for(old, seed))
         return [
@@ -99,9 +103,10 @@ class Paraphrase(_BySentence):
 def write(writer: Writer, texts: list[str], languages: list[str], beams: int = 1) -> list[list[str]]:
     """Each text's likeliest `beams` outputs."""
     device = Device.pick()
+    dtype = torch.bfloat16 if device.bf16 else torch.float32
     with loading(writer.model, "a sequence-to-sequence model"):
         tokenizer = AutoTokenizer.from_pretrained(writer.model)
-        model = AutoModelForSeq2SeqLM.from_pretrained(writer.model, dtype=torch.float32).to(device.where).eval()
+        model = AutoModelForSeq2SeqLM.from_pretrained(writer.model, dtype=dtype).to(device.where).eval()
     model.generation_config.max_length = None
     pairs = zip(texts, languages, strict=True)
     prompts = [writer.prompt.replace("{language}", language).replace("{text}", text) for text, language in pairs]
