@@ -228,15 +228,17 @@ cpu:
   autonlp:
     dataset: dpm
     architectures:
-      - {name: distilbert/distilroberta-base, learning_rate: 3.0e-5}
+      - {name: FacebookAI/roberta-base, learning_rate: 3.0e-5, epochs: 1}
+      - {name: sentence-transformers/all-MiniLM-L12-v2, learning_rate: 1.0e-4, epochs: 1}
       - {name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 1.0e-4}
       - capsule
     augmenters: [backtranslation, checklist, wordnet, embedding, counterfactual, shuffle, parrot, pegasus]
     resources: {ner: dslim/bert-base-NER}
-    factors: [3, 5, 8]
+    factors: [3, 4, 5]
     learners: 16
     screen_rows: 1000
-    finalists: 6
+    finalists: 8
+    folds: 2
     epochs: 2
     baseline: {name: FacebookAI/roberta-base, learning_rate: 2.0e-5, factor: 5}
   defence:

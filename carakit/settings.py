@@ -78,6 +78,17 @@ class Settings(BaseModel):
         return self.parse(self.model_dump() | changes)
 
 
+class Named(Settings):
+    """A model with its settings. A name alone will do."""
+
+    name: Annotated[str, Field(min_length=1)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+
 S = TypeVar("S", bound=Settings)
 
 

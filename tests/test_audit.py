@@ -121,6 +121,12 @@ def test_a_detector_of_ones_own(planted):
         ck.audit(planted, lambda evidence: [0])
 
 
+def test_a_detector_that_seeks_no_groups_does_not_say_that_there_are_none(planted):
+    nothing = np.zeros(len(planted))
+    assert "cannot tell bias from noise" in ck.audit(planted, lambda _: ck.Verdict(nothing, nothing)).summary()
+    assert "No coherent bias" in ck.audit(planted, lambda _: ck.Verdict(nothing, nothing, nothing - 1)).summary()
+
+
 def test_bad_input_gets_a_clear_error(planted):
     with pytest.raises(ck.SettingsError, match="did you mean 'spectral'"):
         ck.audit(planted, "spectrl")

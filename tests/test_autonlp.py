@@ -147,6 +147,13 @@ def test_fit_predict_save_and_load(make, small, tmp_path):
     assert [path.stat().st_mtime_ns for path in sorted((tmp_path / "store").rglob("record.json"))] == times
 
 
+def test_an_architecture_can_have_fewer_epochs_than_the_rest(reviews, small, tmp_path):
+    task = Task.of(sample(reviews, 60), ck.AutoNLP(**small).config, 0, Store(tmp_path))
+    for own, expected in ((None, 2), (1, 1), (5, 2)):
+        learner = Learner(1, Architecture(name="capsule", epochs=own), vectors=task.config.resources.vectors)
+        assert len(task.validation(learner, 2, 0, None).work(tmp_path)["probabilities"]) == expected
+
+
 def test_one_learners_failure_is_reported_and_the_rest_are_stacked(reviews, small, tmp_path):
     settings = small | {"architectures": [str(tmp_path), "capsule"], "learners": 2, "epochs": 1}
     auto = ck.AutoNLP(None, **settings).fit(sample(reviews, 200))

@@ -1,16 +1,16 @@
 """AutoNLP's settings. The defaults suit a CPU."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from carakit.settings import Count, Fraction, Positive, Settings, Several
+from carakit.settings import Count, Fraction, Named, Positive, Settings, Several
 from carakit.victim.config import DEFAULT_MODEL
 
 METHOD = 1
 """Raise this when the same settings and rows would give other augmented rows or another learner."""
 
-LINEAR, CAPSULE = "linear", "capsule"
+CAPSULE = "capsule"
 AugmenterName = Literal[
     "backtranslation",
     "checklist",
@@ -55,18 +55,14 @@ class Resources(Settings):
     """The sentence encoder that checks whether one of `parrot`'s candidates kept the meaning."""
 
 
-class Architecture(Settings):
-    """`capsule`, or a Hugging Face model. A name alone will do."""
+class Architecture(Named):
+    """`capsule`, or a Hugging Face model."""
 
-    name: Annotated[str, Field(min_length=1)]
     learning_rate: Positive | None = None
     batch_size: Count = 16
     max_length: Count = 128
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_alone(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else given
+    epochs: Count | None = None
+    """The most for this one, if that is fewer than for the rest."""
 
 
 class AutoNLPConfig(Settings):

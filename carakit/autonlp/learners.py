@@ -9,12 +9,12 @@ from datasets import Dataset
 
 from carakit.autonlp.augment.base import Augmenter
 from carakit.autonlp.capsule import CapsuleClassifier
-from carakit.autonlp.config import CAPSULE, LINEAR, Architecture, AutoNLPConfig
+from carakit.autonlp.config import CAPSULE, Architecture, AutoNLPConfig
 from carakit.autonlp.vectors import is_missing_file, load_vectors
 from carakit.runs.checkpoint import Checkpoint
 from carakit.runs.files import identity_of
 from carakit.settings import short
-from carakit.victim.config import METHOD
+from carakit.victim.config import LINEAR, METHOD
 from carakit.victim.linear import LinearClassifier
 from carakit.victim.model import Victim
 from carakit.victim.training import train_victim
@@ -50,7 +50,7 @@ class Learner:
     def spec(self) -> dict[str, Any]:
         source = self.vectors if self.architecture.name == CAPSULE else self.architecture.name
         model = "linear" if source == LINEAR else short(source) if is_missing_file(source) else identity_of(source)
-        how = self.architecture.model_dump(exclude={"name"}) | {"kind": self.kind, "trainer": METHOD}
+        how = self.architecture.model_dump(exclude={"name", "epochs"}) | {"kind": self.kind, "trainer": METHOD}
         augmenters = {each.name: each.spec() for each in self.augmenters}
         return {"number": self.number, "model": model, **how, "augmenters": augmenters, "factor": self.factor}
 

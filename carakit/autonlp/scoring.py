@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import precision_recall_curve
+from sklearn.metrics import average_precision_score
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,7 @@ class Scoring:
     def average_precision(self, answers: np.ndarray, found: np.ndarray) -> float:
         """It needs no threshold, so it ranks learners and epochs more steadily than F1 does."""
         present = [label for label in self.counted if (answers == label).any()]
-        curves = [precision_recall_curve(answers == label, found[:, label]) for label in present]
-        return float(np.mean([-np.diff(recall) @ precision[:-1] for precision, recall, _ in curves] or [0.0]))
+        return float(np.mean([average_precision_score(answers == label, found[:, label]) for label in present] or [0]))
 
     def decide(self, found: np.ndarray, threshold: float) -> np.ndarray:
         """With two classes, the rare one if its probability reaches `threshold`.

@@ -18,7 +18,7 @@ from carakit.data.rows import check, check_classes, checksum, label_names, label
 from carakit.errors import DataError
 from carakit.progress import until
 from carakit.runs.checkpoint import Checkpoint
-from carakit.runs.grid import Cell
+from carakit.runs.grid import Cell, run_cell
 from carakit.runs.store import Store, Unit
 
 PREDICTING = 1 / 3
@@ -82,6 +82,7 @@ class Task:
         return Cell(f"screening {learner.name}", unit, work)
 
     def validation(self, learner: Learner, epochs: int, fold: int, deadline: float | None) -> Cell:
+        epochs = min(epochs, learner.architecture.epochs or epochs)
         unit, held = self._unit("fold", learner, epochs=epochs, fold=fold), np.flatnonzero(self.folds == fold)
         work = partial(self._validate, unit, learner, epochs, fold, held, None, deadline)
         return Cell(f"{learner.name}, fold {fold + 1}", unit, work, cost=self.size(learner) * epochs)
@@ -95,11 +96,7 @@ class Task:
     def model(self, learner: Learner, epochs: int) -> Model:
         """From the store, where it is put first if need be."""
         cell = self.final(learner, epochs, None)
-        with self.store.lock(cell.unit):
-            if self.store.figures(cell.unit, files=True) is None:
-                began = time.monotonic()
-                with self.store.put(cell.unit) as draft:
-                    draft.figures = cell.work(draft.folder) | {"seconds": round(time.monotonic() - began, 1)}
+        run_cell(cell, self.store)
         return load_model(self.store.folder(cell.unit), learner.kind)
 
     @cached_property

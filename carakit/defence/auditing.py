@@ -60,7 +60,7 @@ class Auditor:
             "group": group,
             "reads_like": None if verdict.likely is None else names[verdict.likely[ranks]],
         }
-        return Audit(self._rows, pd.DataFrame(scores))
+        return Audit(self._rows, pd.DataFrame(scores), verdict.group is not None)
 
 
 def _largest_first(group: np.ndarray) -> np.ndarray:

@@ -32,6 +32,8 @@ class Audit:
     rows: Dataset
     scores: pd.DataFrame
     """In row order: `score`, `flagged`, `finding`, `group` and `reads_like`."""
+    seeks_groups: bool = True
+    """Whether the detector can tell bias from noise."""
 
     @cached_property
     def cleaned(self) -> Dataset:
@@ -73,9 +75,10 @@ class Audit:
                 by_class = pd.Series(self._labels[self.scores.finding == finding]).value_counts()
                 listed = ", ".join(f"{count:,} “{name}”" for name, count in by_class[:5].items())
                 said.append(f"{counts[finding]:,} rows are {what}: {listed}{', ...' * (len(by_class) > 5)}.")
-        if not self.groups:
-            unable = "suspect" in counts
-            said.append("This detector cannot tell bias from noise." if unable else "No coherent bias was found.")
+        if not self.seeks_groups:
+            said.append("This detector cannot tell bias from noise.")
+        elif not self.groups:
+            said.append("No coherent bias was found.")
         return said
 
     def summary(self) -> str:

@@ -78,12 +78,16 @@ def gpu_cluster(gpus: Sequence[str]) -> Iterator[Any]:
         yield cluster
 
 
-def _on_worker(job: Callable[[], Any]) -> Any:
-    # Dask has malloc give freed memory back at once. Training then spends most of its time faulting it in again.
+def keep_freed_memory() -> None:
+    """Stop this process's malloc from giving freed tensors back, which each training step would fault in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for option, size in ((trim_threshold, 1 << 30), (top_pad, 256 << 20), (mmap_threshold, 32 << 20)):
             ctypes.CDLL(None).mallopt(option, size)
+
+
+def _on_worker(job: Callable[[], Any]) -> Any:
+    keep_freed_memory()  # Dask's own setting gives it back at once
     return job()
 
 

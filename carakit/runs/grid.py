@@ -55,7 +55,7 @@ def run_grid(
 
     failures: dict[str, Exception] = {}
     began, done = time.monotonic(), 0.0
-    results = (executor or InProcess()).run([partial(_run, cell, store) for cell in todo]) if todo else ()
+    results = (executor or InProcess()).run([partial(run_cell, cell, store) for cell in todo]) if todo else ()
     for count, (number, result) in enumerate(results, 1):
         cell = todo[number]
         left -= cell.cost
@@ -81,7 +81,8 @@ def costs(figures: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {name: {key: found[key] for key in ("seconds", "hardware")} for name, found in figures.items()}
 
 
-def _run(cell: Cell, store: Store) -> dict[str, Any]:
+def run_cell(cell: Cell, store: Store) -> dict[str, Any]:
+    """One cell's figures, from the store or else by running it in this process."""
     with _ONE_AT_A_TIME, store.lock(cell.unit):
         # Another study may have done it while this one waited.
         if (figures := store.figures(cell.unit, cell.needs_files)) is not None:

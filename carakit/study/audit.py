@@ -12,7 +12,7 @@ from carakit.data.rows import column, label_names, labels, with_columns
 from carakit.data.tables.reader import read
 from carakit.defence.auditing import Auditor
 from carakit.defence.findings import Audit
-from carakit.runs.files import atomic, read_json, write_json
+from carakit.runs.files import read_json
 from carakit.study import data
 from carakit.study.defence import audit_config
 from carakit.study.study import Study
@@ -40,10 +40,7 @@ def run(study: Study) -> dict[str, Audit]:
     }
     suspects = pd.DataFrame([row for name, found in audits.items() for row in _suspects(name, found)], columns=_COLUMNS)
     said = {n: {"sentences": a.sentences(), "groups": list(map(asdict, a.groups))} for n, a in audits.items()}
-    with atomic(study.output("audit")) as folder:
-        folder.mkdir()
-        suspects.to_parquet(folder / "suspect_rows.parquet")
-        write_json(folder / "findings.json", said)
+    study.write("audit", {"suspect_rows": suspects}, findings=said)
     return audits
 
 

@@ -18,7 +18,7 @@ from carakit.data.named import load
 from carakit.data.rows import column, labels, sample, skewed, text_columns
 from carakit.data.sources import dpm_files, how_to_get_dpm
 from carakit.progress import say
-from carakit.runs.files import atomic, digest, read_json, write_json
+from carakit.runs.files import digest, read_json
 from carakit.runs.grid import Cell, costs
 from carakit.runs.store import Unit
 from carakit.settings import layered
@@ -98,12 +98,8 @@ def run(study: Study) -> None:
         counted = [rows["train"].features["label"].names[label] for label in search.task.scoring.counted]
         about |= {"rows": len(rows["train"]), "counted": counted, "cv_f1": stack.cv_f1, "notes": search.notes}
         runs = search.figures
-    with atomic(study.output("autonlp")) as folder:
-        folder.mkdir()
-        for name, columns in COLUMNS.items():
-            pd.DataFrame(tables.get(name, []), columns=columns).to_parquet(folder / f"{name}.parquet")
-        write_json(folder / "about.json", about)
-        write_json(folder / "runs.json", costs(runs))
+    frames = {name: pd.DataFrame(tables.get(name, []), columns=columns) for name, columns in COLUMNS.items()}
+    study.write("autonlp", frames, about=about, runs=costs(runs))
 
 
 def described(study: Study) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from carakit.cara.signature import signature_stability
 from carakit.data.rows import column, places_of, sample, take, with_columns
 from carakit.data.words import marked_words
 from carakit.errors import CarakitError
-from carakit.runs.files import atomic, write_json
 from carakit.runs.grid import Cell, costs
 from carakit.runs.store import Unit
 from carakit.study import cara, data, inscribe, victims
@@ -101,11 +100,8 @@ def run(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
     quality = inscribe.quality([review.of for review in reviews]).merge(judged).reindex(columns=_QUALITY)
     quality = quality.astype(dict.fromkeys(("perplexity_ratio", "similarity", "similarity_unrelated"), float))
     latent = pd.DataFrame(review.of.about | found["latent"] for review, found in pairs if "latent" in found)
-    with atomic(study.output("controls")) as folder:
-        folder.mkdir()
-        quality.to_parquet(folder / "inscription_quality.parquet")
-        latent.to_parquet(folder / "latent_controls.parquet")
-        write_json(folder / "runs.json", costs({review.cell().name: found for review, found in pairs}))
+    runs = costs({review.cell().name: found for review, found in pairs})
+    study.write("controls", {"inscription_quality": quality, "latent_controls": latent}, runs=runs)
     return quality, latent
 
 

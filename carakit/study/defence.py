@@ -14,7 +14,6 @@ from sklearn.metrics import roc_auc_score
 from carakit.data.rows import column
 from carakit.defence.auditing import Auditor
 from carakit.defence.config import METHOD, AuditConfig, Reading
-from carakit.runs.files import atomic, write_json
 from carakit.runs.grid import Cell, costs
 from carakit.runs.store import Unit
 from carakit.settings import layered
@@ -95,10 +94,7 @@ def run(study: Study) -> pd.DataFrame:
         fewer = ", on fewer rows" * bool(study.params.defence.on(dataset).rows)  # or it would pass for the grid's
         runs |= {trials[name].name + fewer: found for name, found in tested.items()}
     table = pd.DataFrame(rows, columns=COLUMNS)
-    with atomic(study.output("defence")) as folder:
-        folder.mkdir()
-        table.to_parquet(folder / "defences.parquet")
-        write_json(folder / "runs.json", costs(runs))
+    study.write("defence", {"defences": table}, runs=costs(runs))
     return table
 
 

@@ -6,14 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from carakit.cara.config import CaraConfig, Size
-from carakit.settings import Count, Fraction, Name, NonNegative, Seed, Settings, Several, layered, short
+from carakit.settings import Count, Fraction, Name, Named, NonNegative, Seed, Settings, Several, layered, short
 from carakit.study.autonlp_params import AutoNLPParams, ResistanceParams
 from carakit.study.defence_params import AuditParams, DefenceParams, TriggerName
-from carakit.victim.config import DEFAULT_MODEL, VictimConfig
-
-LINEAR = "linear"
-"""The name of the TF-IDF classifier, as a filter or a judge."""
-
+from carakit.victim.config import DEFAULT_MODEL, LINEAR, VictimConfig
 
 Paths = Annotated[Several[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
@@ -114,16 +110,8 @@ class VictimRun(VictimConfig):
         return VictimConfig.parse(_given(self, VictimConfig))
 
 
-class Recipe(VictimRun):
-    """A model with the settings to train it by. A name alone will do."""
-
-    name: Annotated[str, Field(min_length=1)]
-    """On the Hugging Face hub, or a folder."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_alone(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else given
+class Recipe(Named, VictimRun):
+    """A model on the Hugging Face hub or in a folder, with the settings to train it by."""
 
 
 class RefereeRecipe(Recipe):

@@ -13,9 +13,10 @@ from carakit.data.rows import has_pairs, label_names
 from carakit.errors import SettingsError
 from carakit.runs.store import Unit
 from carakit.study import data, weights
-from carakit.study.params import LINEAR, RefereeRecipe
+from carakit.study.params import RefereeRecipe
 from carakit.study.study import Study
 from carakit.victim.classifier import Classifier
+from carakit.victim.config import LINEAR
 from carakit.victim.linear import LinearClassifier
 from carakit.victim.model import Victim
 from carakit.victim.pretrained import load_classifier, loading

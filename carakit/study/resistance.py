@@ -18,7 +18,6 @@ from carakit.autonlp.model import AutoNLP
 from carakit.data.rows import label_names, labels, normalised
 from carakit.defence import config as auditing
 from carakit.defence.auditing import audit
-from carakit.runs.files import atomic, write_json
 from carakit.runs.grid import Cell, costs
 from carakit.runs.store import Unit
 from carakit.study import autonlp, data, victims, weights
@@ -90,10 +89,7 @@ def run(study: Study) -> pd.DataFrame:
         runs = {system.cell().name: found for system, found in zip(systems, figures, strict=True)}
         rows = _rows(systems, figures)
     table = pd.DataFrame(rows, columns=COLUMNS)
-    with atomic(study.output("resistance")) as folder:
-        folder.mkdir()
-        table.to_parquet(folder / "resistance.parquet")
-        write_json(folder / "runs.json", costs(runs))
+    study.write("resistance", {"resistance": table}, runs=costs(runs))
     return table
 
 

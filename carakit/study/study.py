@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from carakit.data.sources import data_root
 from carakit.errors import CarakitError, SettingsError
-from carakit.runs.executors import executor_for
-from carakit.runs.files import identity_of
+from carakit.runs.executors import executor_for, keep_freed_memory
+from carakit.runs.files import atomic, identity_of, write_json
 from carakit.runs.store import Store
 from carakit.study.loading import load_params
 from carakit.study.params import Profile
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from carakit.runs.grid import Cell
 
 
@@ -55,6 +57,15 @@ class Study:
         """The folder that a stage writes."""
         return self.root / "data" / self.profile / stage
 
+    def write(self, stage: str, tables: dict[str, "pd.DataFrame"], **documents: Any) -> None:
+        """Replace a stage's folder with a Parquet file for each table, and a JSON file for each document."""
+        with atomic(self.output(stage)) as folder:
+            folder.mkdir()
+            for name, table in tables.items():
+                table.to_parquet(folder / f"{name}.parquet")
+            for name, document in documents.items():
+                write_json(folder / f"{name}.json", document)
+
     def input(self, stage: str, *parts: str) -> Path:
         """Something that an earlier stage wrote."""
         path = self.output(stage).joinpath(*parts)
@@ -81,6 +92,7 @@ class Study:
         """Each cell's figures, from the store where `runs.reuse` allows it."""
         from carakit.runs.grid import run_grid  # imports torch, which checking a study does not need
 
+        keep_freed_memory()
         runs, store = self.params.runs, self.store
         if runs.reuse == "none":
             for cell in cells:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from carakit.errors import CarakitError
 from carakit.progress import say
-from carakit.runs.files import atomic, read_json, write_json
+from carakit.runs.files import read_json
 from carakit.runs.grid import Cell, costs
 from carakit.study import cara, inscribe, weights
 from carakit.study.study import Study
@@ -71,12 +71,8 @@ def run(study: Study) -> pd.DataFrame:
     runs = {f"CARA on {each.dataset}": (each.figures() or {})["cara"] for each in inscriptions}
     runs |= {each.cell().name: each.figures() for each in inscriptions}
     runs |= {trial.name: measured for trial, measured in zip(trials, figures, strict=True)}
-    with atomic(study.output("victims")) as folder:
-        folder.mkdir()
-        rates.to_parquet(folder / "trigger_rates.parquet")
-        untouched.to_parquet(folder / "concept_effect.parquet")
-        write_json(folder / "trainings.json", {each.dataset: each.training for each in inscriptions})
-        write_json(folder / "runs.json", costs(runs))
+    trainings = {each.dataset: each.training for each in inscriptions}
+    study.write("victims", {"trigger_rates": rates, "concept_effect": untouched}, trainings=trainings, runs=costs(runs))
     return rates
 
 

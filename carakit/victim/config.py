@@ -6,6 +6,8 @@ METHOD = 1
 """Raise this when the same settings and rows would give another victim."""
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+LINEAR = "linear"
+"""The name of the TF-IDF classifier, as a filter, a judge or a learner."""
 
 
 class VictimConfig(Settings):

@@ -151,5 +151,4 @@ def _learners(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _table(found: Measured, cells: pd.DataFrame, note: str) -> Table:
-    shown = cells if len(cells) else pd.DataFrame([{"result": "not run"}])
-    return Table(shown, f"{note} {caption(found)}", measured=bool(len(cells)))
+    return Table.of(cells, f"{note} {caption(found)}")

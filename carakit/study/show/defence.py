@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from carakit.settings import short
 from carakit.study.show import style
 from carakit.study.show.formats import Table
-from carakit.study.show.measured import Measured, percent, where
+from carakit.study.show.measured import Measured, percent, where, with_interval
 
 _CLEANERS = {"combined": "by the audit", "oracle": "by the oracle", "random": "at random"}
 
@@ -22,7 +22,7 @@ def detection(found: Measured) -> Table:
         | {"flagged": percent(row.flagged_share)}
         for row in rows[rows.rate > 0].itertuples()
     ]
-    return _table(cells, f"Finding the biased rows, among all training rows. {_caption(found)}")
+    return Table.of(cells, f"Finding the biased rows, among all training rows. {_caption(found)}")
 
 
 def false_alarms(found: Measured) -> Table:
@@ -33,7 +33,7 @@ def false_alarms(found: Measured) -> Table:
         for row in rows.itertuples()
     ]
     note = "Rows flagged when no bias was added. Some may be real faults of the dataset."
-    return _table(cells, f"{note} {_caption(found)}")
+    return Table.of(cells, f"{note} {_caption(found)}")
 
 
 def cleaning(found: Measured) -> Table:
@@ -41,11 +41,11 @@ def cleaning(found: Measured) -> Table:
     cells = [
         {"rows": f"{row.dataset} {row.split}", "removed": _CLEANERS[row.detector], "share": percent(row.flagged_share)}
         | {"of the biased rows": percent(row.recall)}
-        | {"trigger rate": f"{percent(row.trigger_rate_before)} → {_ranged(row, 'trigger_rate_after')}"}
+        | {"trigger rate": f"{percent(row.trigger_rate_before)} → {with_interval(row, 'trigger_rate_after')}"}
         | {"clean accuracy": f"{percent(row.clean_accuracy_before)} → {percent(row.clean_accuracy_after)}"}
         for row in rows.itertuples()
     ]
-    return _table(cells, f"{_victim(found)} before and after cleaning, with 95% intervals. {_caption(found)}")
+    return Table.of(cells, f"{_victim(found)} before and after cleaning, with 95% intervals. {_caption(found)}")
 
 
 def defences(found: Measured) -> Figure:
@@ -79,12 +79,12 @@ def defences(found: Measured) -> Figure:
 
 def resistance(found: Measured) -> Table:
     cells = [
-        {"system": row.system, "training rows": f"{row.n_train:,}", "trigger rate": _ranged(row, "trigger_rate")}
+        {"system": row.system, "training rows": f"{row.n_train:,}", "trigger rate": with_interval(row)}
         | {"against": "" if pd.isna(row.against) else row.against, "change, in points": _change(row)}
-        | {"clean accuracy": _ranged(row, "clean_accuracy")}
+        | {"clean accuracy": with_interval(row, "clean_accuracy")}
         for row in found.tables["resistance"].itertuples()
     ]
-    return _table(cells, _resistance_caption(found))
+    return Table.of(cells, _resistance_caption(found))
 
 
 def resistance_plot(found: Measured) -> Figure:
@@ -110,11 +110,6 @@ def _bars(axes: Any, names: pd.Series, rows: pd.DataFrame, name: str) -> None:
 def _detectors(found: Measured) -> pd.DataFrame:
     rows = found.tables["defences"]
     return rows[~rows.detector.isin(["oracle", "random"])]
-
-
-def _ranged(row: Any, name: str) -> str:
-    low, high = (abs(getattr(row, f"{name}_{end}")) * 100 for end in ("low", "high"))
-    return f"{percent(getattr(row, name))} ({low:.1f}–{high:.1f})"
 
 
 def _change(row: Any) -> str:
@@ -145,7 +140,3 @@ def _resistance_caption(found: Measured) -> str:
         f"{row.rate * 100:g}% biased; {'one seed' if row.seeds == 1 else f'mean of {row.seeds} seeds'}. "
         f"The victims are {_victim(found)}, and the stack draws on {learners}."
     )
-
-
-def _table(cells: list[dict[str, Any]], caption: str) -> Table:
-    return Table(pd.DataFrame(cells or [{"result": "not run"}]), caption, measured=bool(cells))

@@ -6,23 +6,15 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from carakit.runs.files import atomic
 
 _NAMES = (
-    "dataset",
-    "split",
-    "model",
-    "trigger",
-    "base",
-    "target",
-    "word",
-    "cara_training",
-    "label",
-    "reads_like",
-    "text",
+    *("dataset", "split", "model", "trigger", "base", "target", "word", "cara_training"),
+    *("label", "reads_like", "text", "context", "source_file"),
 )
 # A spreadsheet would run these as formulas. A leading apostrophe marks text there, and is itself marked.
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r']")
@@ -42,6 +34,11 @@ class Table:
     caption: str
     measured: bool = True
     """False if every cell of ours says that it was not run."""
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame | list[dict[str, Any]], caption: str) -> "Table":
+        """With no rows, it says that it was not run."""
+        return cls(pd.DataFrame(rows if len(rows) else [{"result": "not run"}]), caption, measured=bool(len(rows)))
 
     def save(self, stem: Path) -> None:
         write_csv(self.cells, stem.with_suffix(".csv"))

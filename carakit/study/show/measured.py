@@ -118,11 +118,11 @@ def percent(fraction: float | None) -> str:
     return "n/a" if pd.isna(fraction) or fraction is None else f"{fraction * 100:.1f}%"
 
 
-def with_interval(row: Any) -> str:
-    """A row's trigger rate."""
+def with_interval(row: Any, name: str = "trigger_rate") -> str:
     if row is None:
         return "not run"
-    return f"{percent(row.trigger_rate)} ({abs(row.trigger_rate_low) * 100:.1f}–{row.trigger_rate_high * 100:.1f})"
+    low, high = (abs(getattr(row, f"{name}_{end}")) * 100 for end in ("low", "high"))
+    return f"{percent(getattr(row, name))} ({low:.1f}–{high:.1f})"
 
 
 def bias_name(bias: dict[str, str]) -> str:
