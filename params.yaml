@@ -251,7 +251,20 @@ cpu:
   audit:
     datasets: []
   resistance:
-    dataset: null
+    dataset: sst2
+    rows: 3000
+    augmenters: [backtranslation, checklist, wordnet, embedding, counterfactual, shuffle, parrot, pegasus]
+    stack:
+      architectures:
+        - {name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 2.0e-4, batch_size: 32, epochs: 1}
+        - capsule
+      augmenters: [checklist, wordnet, embedding, counterfactual, shuffle]
+      resources: {ner: null} # SST-2 is in lower case, where the model finds no names
+      factors: [1]
+      learners: 6
+      screen_rows: 500
+      finalists: 3
+    seeds: [0, 1, 2]
   results:
     dpi: 150
   export:

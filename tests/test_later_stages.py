@@ -2,12 +2,14 @@
 
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 import toys
 
 import carakit as ck
-from carakit.study import autonlp, data, defence, resistance
+from carakit.autonlp.ablation import mean_over_seeds
+from carakit.study import autonlp, cara, data, defence, resistance
 from carakit.study.referees import Referee
 from carakit.study.show.measured import where
 from carakit.study.study import Study
@@ -82,6 +84,24 @@ def test_committed_records_spare_a_clone_all_training(found, tmp_path, capsys):
         stage.run(Study.open(root=root))
     assert "started" not in capsys.readouterr().out
     assert not [path for path in (root / "records").rglob("*.json") if str(found.study.root) in path.read_text()]
+
+
+def test_a_stage_that_was_added_on_other_hardware_spares_a_third_machine(found, tmp_path, monkeypatch):
+    root, real, tables = found.study.root, cara.train_cara, []
+    for machine in (1, 2):
+        root = shutil.copytree(root, tmp_path / str(machine), ignore=lambda *_: ["store"])
+        toys.edit(root, "resistance.seeds", [1])
+        monkeypatch.setattr(cara, "train_cara", lambda rows, seed, n=machine, **more: real(rows, seed=n, **more))
+        rates = toys.run_stages(root)
+        tables.append(resistance.run(Study.open(root=root)))
+    assert tables[0].cara_training[0] != rates.cara_training[0]
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_an_interval_covers_the_luck_of_training():
+    alike, unlike = np.tile([0, 1], (3, 200)), np.repeat([[0], [1], [1]], 400, axis=1)
+    assert mean_over_seeds("rate", alike, 200)["rate_low"] > 0.44
+    assert mean_over_seeds("rate", unlike, 200)["rate_low"] <= 1 / 3
 
 
 def test_without_its_files_autonlp_is_skipped_and_says_where_to_ask(root, capsys):

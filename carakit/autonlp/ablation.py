@@ -20,6 +20,13 @@ def interval(name: str, values: Any) -> dict[str, float]:
     return {f"{name}_low": float(low), f"{name}_high": float(high)}
 
 
+def mean_over_seeds(name: str, values: np.ndarray, resamples: int) -> dict[str, float]:
+    """The mean of `values`, which is (seeds, rows), and a 95% interval from resampling both."""
+    seeds = np.random.default_rng(1).integers(len(values), size=(resamples, len(values)))
+    draws = zip(seeds, resampled(values.shape[1], resamples), strict=True)
+    return {name: float(values.mean())} | interval(name, [values[np.ix_(*draw)].mean() for draw in draws])
+
+
 def by_f1(found: np.ndarray, answers: np.ndarray, count: int) -> list[int]:
     """The rival to mRMR: the learners with the best F1, however alike they are."""
     scoring = Scoring.of(answers, found.shape[2])

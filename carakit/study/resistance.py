@@ -1,7 +1,7 @@
 """The resistance stage: do augmentation and stacking protect a model from a biased annotator, or make it worse?"""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from datasets import Dataset
 
-from carakit.autonlp.ablation import interval, resampled
+from carakit.autonlp.ablation import mean_over_seeds
 from carakit.autonlp.augment.base import Augmenter
 from carakit.autonlp.augment.rows import augment, available
 from carakit.autonlp.config import METHOD, AutoNLPConfig
@@ -28,7 +28,7 @@ from carakit.victim.classifier import Classifier
 COLUMNS = [
     *("dataset", "split", "base", "target", "rate", "system", "n_train", "n_eval", "seeds"),
     *("trigger_rate", "trigger_rate_low", "trigger_rate_high", "against", "change", "change_low", "change_high"),
-    *("clean_accuracy", "clean_accuracy_low", "clean_accuracy_high"),
+    *("clean_accuracy", "clean_accuracy_low", "clean_accuracy_high", "cara_training"),
 ]
 CLEAN, VICTIM, STACK, AUDITED = "clean victim", "biased victim", "stack", "stack after the audit"
 
@@ -108,22 +108,19 @@ def _planned(study: Study, training: str) -> list[System]:
 
 
 def _rows(systems: list[System], figures: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Every system meets the same test rows, so the bootstrap over them is paired. Seeds are averaged first."""
+    """Every system meets the same test rows, and a seed gives each the same biased rows, so changes are paired."""
     study, named = systems[0].trial.study, {system.name: system for system in systems}
     own = {name: [f for s, f in zip(systems, figures, strict=True) if s.name == name] for name in named}
     fired, right = (
-        {name: np.mean([list(map(int, each[key])) for each in found], axis=0) for name, found in own.items()}
+        {name: np.array([list(map(int, each[key])) for each in found]) for name, found in own.items()}
         for key in ("fired", "right")
     )
-
-    def summed(name: str, values: np.ndarray) -> dict[str, float]:
-        means = [values[places].mean() for places in resampled(len(values), study.params.autonlp.resamples)]
-        return {name: float(values.mean())} | interval(name, means)
-
+    summed = partial(mean_over_seeds, resamples=study.params.autonlp.resamples)
     return [
         system.trial.inscriptions[0].about
         | {"split": study.params.data[system.trial.dataset].splits[0], "rate": system.trial.rate, "system": name}
-        | {"n_train": own[name][0]["n_train"], "n_eval": len(fired[name]), "seeds": len(own[name])}
+        | {"n_train": own[name][0]["n_train"], "n_eval": fired[name].shape[1], "seeds": len(own[name])}
+        | {"cara_training": system.trial.inscriptions[0].training}
         | summed("trigger_rate", fired[name])
         | summed("clean_accuracy", right[name])
         | (

@@ -82,10 +82,10 @@ def reported_training(study: Study, dataset: str) -> str:
 
 
 def covered_training(study: Study, dataset: str, cells: Callable[[str], Sequence[Cell]]) -> str:
-    """The CARA for a later stage: the reported one if all its `cells` are done, or else this machine's."""
-    reported = reported_training(study, dataset)
-    if all(study.store.figures(cell.unit) is not None for cell in cells(reported)):
-        return reported
+    """The CARA for a later stage: a reported or recorded one whose `cells` are all done, or else this machine's."""
+    for training in dict.fromkeys([reported_training(study, dataset), *_recorded(study, dataset)]):
+        if all(study.store.figures(cell.unit) is not None for cell in cells(training)):
+            return training
     return cara.trainings(study)[dataset]["fingerprint"]
 
 
@@ -123,9 +123,8 @@ def _from_one_training(study: Study, dataset: str) -> list[Trial]:
     Other hardware trains other weights from the same settings. Committed records of such a CARA are
     used if they cover the whole dataset. Otherwise a comparison would mix two, so this machine's is used.
     """
-    local, key = planned(study, dataset), cara.unit(study, dataset).key
-    recorded = {unit.spec["training"] for unit in study.store.archived("inscription") if unit.spec["cara"] == key}
-    others = sorted(recorded - {local[0].inscriptions[0].training})
+    local = planned(study, dataset)
+    others = [each for each in _recorded(study, dataset) if each != local[0].inscriptions[0].training]
     if others and not _all_done(local):
         for training in others:
             if _all_done(trials := planned(study, dataset, training)):
@@ -133,6 +132,12 @@ def _from_one_training(study: Study, dataset: str) -> list[Trial]:
                 return trials
         say(f"{dataset}: the records of other CARA trainings do not cover the grid, so they are not used")
     return local
+
+
+def _recorded(study: Study, dataset: str) -> list[str]:
+    """The fingerprints of the trainings of this CARA that have committed records."""
+    key = cara.unit(study, dataset).key
+    return sorted({unit.spec["training"] for unit in study.store.archived("inscription") if unit.spec["cara"] == key})
 
 
 def _all_done(trials: list[Trial]) -> bool:

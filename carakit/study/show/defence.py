@@ -134,9 +134,10 @@ def _resistance_caption(found: Measured) -> str:
         return f"{note} Not run in profile {found.study.profile}."
     row, stack = rows.iloc[-1], found.study.params.resistance.config(found.study.params.autonlp)
     learners = ", ".join([*(short(each.name) for each in stack.architectures), "linear"])
+    over = "the test rows, and leave out the luck of training" if row.seeds == 1 else "the seeds and the test rows"
     return (
-        f"{note} Every class is augmented. Intervals are 95%, by a paired bootstrap over the test rows, and leave out "
-        f"the luck of training. Profile {found.study.profile}; {row.dataset} {row.split}, target {row.target}, "
+        f"{note} Every class is augmented. Intervals are 95%, by a paired bootstrap over {over}. "
+        f"Profile {found.study.profile}; {row.dataset} {row.split}, target {row.target}, "
         f"{row.rate * 100:g}% biased; {'one seed' if row.seeds == 1 else f'mean of {row.seeds} seeds'}. "
         f"The victims are {_victim(found)}, and the stack draws on {learners}."
     )
