@@ -237,7 +237,7 @@ cpu:
     factors: [3, 4, 5]
     learners: 16
     screen_rows: 1000
-    finalists: 8
+    finalists: 2 # The records hold the folds of 8, but the last trainings of only the best 2.
     folds: 2
     epochs: 2
     baseline: {name: FacebookAI/roberta-base, learning_rate: 2.0e-5, factor: 5}
