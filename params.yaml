@@ -264,7 +264,7 @@ cpu:
       learners: 6
       screen_rows: 500
       finalists: 3
-    seeds: [0, 1, 2]
+    seeds: [0]
   results:
     dpi: 150
   export:
