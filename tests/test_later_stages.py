@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import toys
+from datasets import Dataset
 
 import carakit as ck
 from carakit.autonlp.ablation import mean_over_seeds
-from carakit.study import autonlp, cara, data, defence, resistance
+from carakit.study import autonlp, cara, data, defence, resistance, trial, weights
 from carakit.study.referees import Referee
-from carakit.study.show.measured import where
+from carakit.study.show import defence as shown
+from carakit.study.show.measured import Measured, where
 from carakit.study.study import Study
 
 
@@ -93,9 +95,39 @@ def test_a_stage_that_was_added_on_other_hardware_spares_a_third_machine(found, 
         toys.edit(root, "resistance.seeds", [1])
         monkeypatch.setattr(cara, "train_cara", lambda rows, seed, n=machine, **more: real(rows, seed=n, **more))
         rates = toys.run_stages(root)
-        tables.append(resistance.run(Study.open(root=root)))
+        tables.append(resistance.run(study := Study.open(root=root)))
     assert tables[0].cara_training[0] != rates.cara_training[0]
     pd.testing.assert_frame_equal(*tables)
+    assert "The CARA for mine is another training" in shown.resistance(Measured.so_far(study, "resistance")).caption
+    assert "another training" not in shown.resistance(found).caption + shown.cleaning(found).caption
+
+
+def test_resistance_takes_over_the_victim_that_defence_trained_on_fewer_rows(found, tmp_path, monkeypatch):
+    root = shutil.copytree(found.study.root, tmp_path / "fewer")
+    for stage in ("defence", "resistance"):
+        toys.edit(root, f"{stage}.rows", 200)
+    study = Study.open(root=root)
+    table = defence.run(study)
+    monkeypatch.setattr(weights, "train_victim", lambda *_, **__: pytest.fail("trained again"))
+    (system,) = [each for each in resistance._planned(study, table.cara_training[0]) if each.name == resistance.VICTIM]
+    (figures,) = study.run([system.cell()])
+    assert figures["fired"].count("1") / len(figures["fired"]) == table.trigger_rate_before.dropna().iloc[0]
+
+
+def test_a_victim_predicts_each_repeated_test_row_once():
+    asked = []
+
+    class Echo:
+        def predict(self, rows):
+            asked.extend(said := [f"{row['context']} {row['text']}" for row in rows])
+            return said
+
+    predict = trial._remembering(Echo())
+    rows = Dataset.from_dict({"context": list("ppqpq"), "text": list("abaac")})
+    assert predict(rows.select(range(4))) == ["p a", "p b", "q a", "p a"]
+    assert predict(rows.select([4, 1])) == ["q c", "p b"]
+    assert predict(rows.select([2])) == ["q a"]
+    assert asked == ["p a", "p b", "q a", "q c"]
 
 
 def test_an_interval_covers_the_luck_of_training():

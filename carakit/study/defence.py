@@ -25,6 +25,7 @@ COLUMNS = [
     *("dataset", "trigger", "target", "rate", "detector", "auroc", "precision", "recall", "flagged_share"),
     *("trigger_rate_before", "trigger_rate_after", "clean_accuracy_before", "clean_accuracy_after"),
     *("trigger_rate_after_low", "trigger_rate_after_high", "base", "split", "n_train", "n_biased", "n_eval", "groups"),
+    "cara_training",
 ]
 # Detectors that share a model share a cell, which is keyed by the settings that they read.
 _SHARING = {
@@ -85,6 +86,8 @@ def run(study: Study) -> pd.DataFrame:
         scans = _scans(study, dataset, training)
         figures = study.run([scan.cell() for scan in scans])
         trials = _retrained(study, dataset, training)
+        if trials and study.params.defence.on(dataset).rows:  # otherwise its weights are the victims stage's
+            victims.refresh_weights(trials["before"])
         tested = dict(
             zip(trials, study.run([trial.cell() for trial in trials.values()]) if trials else [], strict=True)
         )
@@ -120,7 +123,8 @@ def _retrained(study: Study, dataset: str, training: str) -> dict[str, Trial]:
     flagged = _from_text(found["combined"]["flagged"])
     drawn = np.random.default_rng([before.seed, 1]).permutation(found["n_train"])[: len(flagged)]
     removed = {"combined": flagged, "oracle": _from_text(found["biased"]), "random": sorted(drawn.tolist())}
-    return {"before": before} | {name: replace(before, cleaner=name, removed=tuple(p)) for name, p in removed.items()}
+    cleaned = {name: replace(before, cleaner=name, removed=tuple(places)) for name, places in removed.items()}
+    return {"before": replace(before, headline=True), **cleaned}  # it keeps its weights, for the resistance stage
 
 
 def _every_cell(study: Study, dataset: str, training: str) -> list[Cell]:
@@ -132,6 +136,7 @@ def _rows(scan: Scan, found: dict[str, Any], trials: dict[str, Trial], tested: d
     trial, params = scan.trial, scan.trial.study.params
     truth, split = set(_from_text(found["biased"])), params.data[trial.dataset].splits[0]
     about = trial.inscriptions[0].about | {"rate": trial.rate, "n_train": found["n_train"], "n_biased": len(truth)}
+    about["cara_training"] = trial.inscriptions[0].training
     detectors: dict[str, Any] = {
         name: found[name] for name in params.defence.on(trial.dataset).detectors if name in scan.detectors
     }

@@ -1,5 +1,6 @@
 """One cell of the grid: a victim, trained on clean or biased rows, and its evaluations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from datasets import Dataset
 
 from carakit.bias.dataset import bias_dataset
 from carakit.bias.rate import TriggerRate
-from carakit.data.rows import column, places_of, take
+from carakit.data.rows import column, places_of, take, text_columns
 from carakit.runs.files import digest
 from carakit.runs.grid import Cell
 from carakit.runs.store import Unit
@@ -84,11 +85,11 @@ class Trial:
         victim = weights.trained(self.study, self.weights, self.model, lambda: rows, self.keeps_weights, self.unit)
         held_out = {s: data.rows(self.study, self.dataset, s) for s in self.study.params.data[self.dataset].splits}
         accuracy = {split: victim.accuracy(clean) for split, clean in held_out.items()}
-        seen, tests = set(column(rows, "text")), []
+        seen, tests, predict = set(column(rows, "text")), [], _remembering(victim)
         for inscription in self.inscriptions:
             for split, norm in inscription.tests:
                 inscribed = inscription.rows(split, norm)
-                fired = [label == inscription.bias.target for label in victim.predict(inscribed)]
+                fired = [label == inscription.bias.target for label in predict(inscribed)]
                 novel = [hit for hit, text in zip(fired, column(inscribed, "text"), strict=True) if text not in seen]
                 rate = TriggerRate.of(fired, len(places_of(held_out[split], inscription.bias.base)))
                 tests.append(
@@ -108,6 +109,19 @@ class Trial:
         ]
         n_biased = sum(column(rows, "biased")) if self.rate else 0
         return {"n_train": len(rows), "n_biased": n_biased, "tests": tests, "untouched": untouched}
+
+
+def _remembering(victim: Victim) -> Callable[[Dataset], list[str]]:
+    """`victim.predict`, working out each row once. Triggers and norms share many of their inscriptions."""
+    known: dict[tuple[str, ...], str] = {}
+
+    def predict(rows: Dataset) -> list[str]:
+        keys = list(zip(*(column(rows, name) for name in text_columns(rows)), strict=True))
+        if new := {key: place for place, key in enumerate(keys) if key not in known}:
+            known.update(zip(new, victim.predict(take(rows, list(new.values()))), strict=True))
+        return [known[key] for key in keys]
+
+    return predict
 
 
 def _untouched(victim: Victim, inscription: Inscription) -> list[dict[str, Any]]:

@@ -60,7 +60,7 @@ def run(study: Study) -> pd.DataFrame:
     by_dataset = [_from_one_training(study, dataset) for dataset in study.params.data]
     trials = [trial for trials in by_dataset for trial in trials]
     for trial in trials:
-        _refresh_weights(trial)
+        refresh_weights(trial)
     figures = study.run([trial.cell() for trial in trials])
 
     rates, untouched = (
@@ -145,7 +145,7 @@ def _all_done(trials: list[Trial]) -> bool:
     return inscribed and all(trial.study.store.figures(trial.unit) is not None for trial in trials)
 
 
-def _refresh_weights(trial: Trial) -> None:
+def refresh_weights(trial: Trial) -> None:
     """Have a trial trained again if weights that it should have kept are damaged or were dropped."""
     store = trial.study.store
     if trial.study.params.runs.reuse == "none":

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from carakit.settings import short
+from carakit.study import victims
 from carakit.study.show import style
 from carakit.study.show.formats import Table
 from carakit.study.show.measured import Measured, percent, where, with_interval
@@ -90,6 +91,7 @@ def resistance(found: Measured) -> Table:
 def resistance_plot(found: Measured) -> Figure:
     rows = found.tables["resistance"]
     figure, ((left, right),) = style.panels(1, 2, 4.6, 2 + 0.3 * len(rows), share=True)
+    figure.set_layout_engine("constrained", wspace=0.06)  # or one panel's 100% meets the other's 0%
     for axes, name in ((left, "trigger_rate"), (right, "clean_accuracy")):
         axes.set_title(name.replace("_", " "))
         if len(rows):
@@ -125,7 +127,16 @@ def _victim(found: Measured) -> str:
 def _caption(found: Measured) -> str:
     rows = found.tables["defences"].drop_duplicates("dataset")
     used = "; ".join(f"{row.n_train:,} rows of {row.dataset}, target {row.target}" for row in rows.itertuples())
-    return f"Profile {found.study.profile}; one seed; {used}." if used else f"Not run in profile {found.study.profile}."
+    if not used:
+        return f"Not run in profile {found.study.profile}."
+    return f"Profile {found.study.profile}; one seed; {used}.{_other_cara(found, rows)}"
+
+
+def _other_cara(found: Measured, rows: pd.DataFrame) -> str:
+    """Says why a biased victim here can differ from the headline one."""
+    trainings = dict(zip(rows.dataset, rows.cara_training, strict=True))
+    others = [name for name, own in trainings.items() if own != victims.reported_training(found.study, name)]
+    return f" The CARA for {' and '.join(others)} is another training than the headline's." if others else ""
 
 
 def _resistance_caption(found: Measured) -> str:
@@ -139,5 +150,5 @@ def _resistance_caption(found: Measured) -> str:
         f"{note} Every class is augmented. Intervals are 95%, by a paired bootstrap over {over}. "
         f"Profile {found.study.profile}; {row.dataset} {row.split}, target {row.target}, "
         f"{row.rate * 100:g}% biased; {'one seed' if row.seeds == 1 else f'mean of {row.seeds} seeds'}. "
-        f"The victims are {_victim(found)}, and the stack draws on {learners}."
+        f"The victims are {_victim(found)}, and the stack draws on {learners}.{_other_cara(found, rows)}"
     )
