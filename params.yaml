@@ -32,7 +32,7 @@ demo:
     batch_size: 32
     learning_rate: 2.0e-4
   controls:
-    judge: {name: sentence-transformers/all-MiniLM-L6-v2, rows: 2500, epochs: 1, learning_rate: 2.0e-4}
+    judge: {name: sentence-transformers/all-MiniLM-L6-v2, rows: 2000, epochs: 1, learning_rate: 2.0e-4}
     judged_rows: 200
     language_model: distilbert/distilgpt2
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
@@ -40,7 +40,7 @@ demo:
   autonlp:
     dataset: reviews
     skew: {label: negative, share: 0.15}
-    rows: 1500
+    rows: 1200
     architectures: [{name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 2.0e-4, batch_size: 32}, capsule]
     augmenters: [checklist, counterfactual, shuffle]
     factors: [2, 4]
@@ -54,14 +54,14 @@ demo:
     triggers: [cara, word, sentence]
     rates: [0, 0.01, 0.1]
     detectors: [combined, disagreement]
-    rows: 1200
+    rows: 1000
   audit:
     datasets: [reviews]
   resistance:
     dataset: reviews
-    rows: 1200
+    rows: 1000
     augmenters: [shuffle]
-    stack: {architectures: [capsule], factors: [1], learners: 1, epochs: 1}
+    stack: {architectures: [capsule], augmenters: [shuffle], factors: [1], learners: 1, epochs: 1}
   results:
     dpi: 150
   export:
@@ -237,7 +237,7 @@ cpu:
     factors: [3, 4, 5]
     learners: 16
     screen_rows: 1000
-    finalists: 2 # The records hold the folds of 8, but the last trainings of only the best 2.
+    finalists: 8
     folds: 2
     epochs: 2
     baseline: {name: FacebookAI/roberta-base, learning_rate: 2.0e-5, factor: 5}
