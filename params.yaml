@@ -192,8 +192,10 @@ cpu:
     per_dataset:
       # A bag of words cannot tell whether a hypothesis follows.
       snli:
+        triggers: [cara, cara_checked]
         filter: {name: cross-encoder/nli-MiniLM2-L6-H768, fine_tune: false}
       mnli:
+        triggers: [cara, cara_checked]
         filter: {name: cross-encoder/nli-MiniLM2-L6-H768, fine_tune: false}
   victims:
     models:
@@ -212,7 +214,7 @@ cpu:
     per_dataset:
       yelp: {rows: 16000}
       snli: {rows: 16000, epochs: 2}
-      mnli: {rows: 16000}
+      mnli: {rows: 16000, train_norms: [2]}
   controls:
     judge: {name: distilbert/distilroberta-base, rows: 8000, epochs: 1, learning_rate: 5.0e-5}
     judged_rows: 400
