@@ -246,6 +246,8 @@ cpu:
     rates: [0, 0.01, 0.1]
     detectors: [combined, disagreement]
     per_dataset:
+      sst2:
+        detectors: [combined, disagreement, dynamics, spectral, clusters, neighbours, perplexity]
       snli: {retrain: false}
       mnli: {retrain: false}
   audit:
