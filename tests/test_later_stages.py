@@ -10,6 +10,7 @@ from datasets import Dataset
 
 import carakit as ck
 from carakit.autonlp.ablation import mean_over_seeds
+from carakit.runs.files import read_json
 from carakit.study import autonlp, cara, data, defence, resistance, trial, weights
 from carakit.study.referees import Referee
 from carakit.study.show import defence as shown
@@ -100,6 +101,16 @@ def test_a_stage_that_was_added_on_other_hardware_spares_a_third_machine(found, 
     pd.testing.assert_frame_equal(*tables)
     assert "The CARA for mine is another training" in shown.resistance(Measured.so_far(study, "resistance")).caption
     assert "another training" not in shown.resistance(found).caption + shown.cleaning(found).caption
+
+
+def test_a_defence_on_another_cara_does_not_hide_the_cost_of_the_grids_victim(found, tmp_path, monkeypatch):
+    root, real = shutil.copytree(found.study.root, tmp_path / "other", ignore=lambda *_: ["store"]), cara.train_cara
+    toys.edit(root, "defence.folds", 4)
+    monkeypatch.setattr(cara, "train_cara", lambda rows, seed, **more: real(rows, seed=seed + 1, **more))
+    rates, study = toys.run_stages(root), Study.open(root=root)
+    assert defence.run(study).cara_training[0] != rates.cara_training[0]
+    grid, own = (read_json(study.input(stage, "runs.json")) for stage in ("victims", "defence"))
+    assert not set(grid) & set(own)
 
 
 def test_resistance_takes_over_the_victim_that_defence_trained_on_fewer_rows(found, tmp_path, monkeypatch):

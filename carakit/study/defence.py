@@ -94,8 +94,9 @@ def run(study: Study) -> pd.DataFrame:
         for scan, found in zip(scans, figures, strict=True):
             rows += _rows(scan, found, trials, tested)
             runs[scan.cell().name] = found
-        fewer = ", on fewer rows" * bool(study.params.defence.on(dataset).rows)  # or it would pass for the grid's
-        runs |= {trials[name].name + fewer: found for name, found in tested.items()}
+        apart = ", on fewer rows" * bool(study.params.defence.on(dataset).rows)  # or it would pass for the grid's
+        apart += ", from another CARA" * (training != victims.reported_training(study, dataset))
+        runs |= {trials[name].name + apart: found for name, found in tested.items()}
     table = pd.DataFrame(rows, columns=COLUMNS)
     study.write("defence", {"defences": table}, runs=costs(runs))
     return table
