@@ -90,6 +90,14 @@ def test_a_detector_finds_flipped_labels(detector, reviews, bert):
     assert roc_auc_score(flipped, found.scores.score) > 0.95
 
 
+def test_the_detectors_victim_resumes_from_its_checkpoint(reviews, bert, tmp_path, capsys):
+    settings = {"model": bert, "victim": {"epochs": 1, "batch_size": 160}}
+    first = ck.audit(reviews, "dynamics", checkpoint=ck.Checkpoint(tmp_path / "state", 0), **settings)
+    again = ck.audit(reviews, "dynamics", checkpoint=ck.Checkpoint(tmp_path / "state"), **settings)
+    assert "resuming at step 4 of 4" in capsys.readouterr().out
+    pd.testing.assert_frame_equal(again.scores, first.scores)
+
+
 def test_neighbours_finds_a_row_among_another_classes():
     texts = [f"{how} {what}" for what in ("pizza", "pasta", "soup", "salad", "cake") for how in toys.PLACES]
     texts += [f"{how} {what}" for what in toys.ANIMALS for how in toys.PLACES]

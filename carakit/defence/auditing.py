@@ -12,23 +12,32 @@ from carakit.defence.detectors import BY_NAME
 from carakit.defence.evidence import Detector, Evidence, Verdict
 from carakit.defence.findings import Audit
 from carakit.errors import DataError, SettingsError
+from carakit.runs.checkpoint import Checkpoint
 from carakit.settings import Seed, checked, unknown
 
 _FEWEST = 30
 
 
-def audit(rows: Dataset, detector: str | Detector = "combined", *, seed: int = 0, **settings: Any) -> Audit:
+def audit(
+    rows: Dataset,
+    detector: str | Detector = "combined",
+    *,
+    seed: int = 0,
+    checkpoint: Checkpoint | None = None,
+    **settings: Any,
+) -> Audit:
     """Look for biased and mislabelled rows. Only the texts and the labels are read, and `rows` is not changed.
 
-    `detector` is a name or a function of your own. Any other keyword is a setting of `AuditConfig`.
+    `detector` is a name or a function of your own. `checkpoint` is for the victim that some detectors train.
+    Any other keyword is a setting of `AuditConfig`.
     """
-    return Auditor(rows, AuditConfig.parse(settings), seed).run(detector)
+    return Auditor(rows, AuditConfig.parse(settings), seed, checkpoint).run(detector)
 
 
 class Auditor:
     """Runs any number of detectors on one set of rows. They share their models."""
 
-    def __init__(self, rows: Dataset, config: AuditConfig, seed: int = 0) -> None:
+    def __init__(self, rows: Dataset, config: AuditConfig, seed: int = 0, checkpoint: Checkpoint | None = None) -> None:
         check(rows)
         check_classes(rows)
         if len(rows) < _FEWEST:
@@ -39,7 +48,7 @@ class Auditor:
         first = {keys[place]: rank for rank, place in reversed(list(enumerate(order)))}
         self._rows, self._ranks = rows, np.array([first[key] for key in keys])
         read = take(rows.select_columns([*text_columns(rows), "label"]), order)
-        self._evidence = Evidence(read, config, checked("seed", seed, Seed))
+        self._evidence = Evidence(read, config, checked("seed", seed, Seed), checkpoint)
 
     def run(self, detector: str | Detector) -> Audit:
         if not callable(detector):

@@ -11,6 +11,7 @@ from carakit.data.folds import families, folds_of
 from carakit.data.rows import labels
 from carakit.defence.config import AuditConfig
 from carakit.defence.lexical import Lexicon
+from carakit.runs.checkpoint import Checkpoint
 from carakit.victim.model import Victim
 from carakit.victim.training import train_victim
 
@@ -34,6 +35,7 @@ class Evidence:
     """Only `text`, `label` and any `context`, in an order that does not depend on how they came."""
     config: AuditConfig
     seed: int
+    checkpoint: Checkpoint | None = None
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -54,7 +56,8 @@ class Evidence:
 
     @cached_property
     def victim(self) -> Victim:
-        return train_victim(self.rows, self.config.model, seed=self.seed, **self.config.victim.model_dump())
+        recipe = self.config.victim.model_dump()
+        return train_victim(self.rows, self.config.model, seed=self.seed, checkpoint=self.checkpoint, **recipe)
 
     @cached_property
     def representations(self) -> np.ndarray:

@@ -26,6 +26,8 @@ class Victim(Classifier):
     it is asked about, so that a cased model meets no form that it was not trained on.
     """
 
+    rows: Dataset | None = None
+    """Those that `train_victim` trained it on. Not saved."""
     dynamics: np.ndarray | None = None
     """(epochs, training rows): the probability of each row's own label as the training met it. Not saved."""
     validation_losses: list[float] | None = None

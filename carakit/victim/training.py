@@ -91,6 +91,7 @@ def train_victim(
     victim = Victim(network, tokenizer, config, has_pairs(rows), is_normalised(rows), history)
     victim.dynamics, victim.validation_losses = (-by_row[:epochs]).exp().cpu().numpy(), validation_losses
     victim.validation_probabilities = stopping.probabilities[:epochs].numpy() if stopping else None
+    victim.rows = rows
     return victim
 
 
