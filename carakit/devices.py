@@ -1,9 +1,10 @@
 """Where tensors live, at what precision, and how a seed fixes a run."""
 
+import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import torch
 
 from carakit.errors import SettingsError
 from carakit.settings import Seed, checked, unknown
+
+_DRIVERS = {12: 525, 13: 580}  # the oldest NVIDIA driver for each major version of CUDA
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Device:
         if torch.cuda.is_available():
             usable += ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]
         if name not in usable:
+            if name.startswith("cuda") and (fault := gpu_fault()):
+                raise SettingsError(fault)
             raise SettingsError("CARAKIT_DEVICE: " + unknown("device", name, usable))
         precision = os.environ.get("CARAKIT_PRECISION") or ("bf16" if _has_bf16(name) else "fp32")
         if precision not in ("fp32", "bf16"):
@@ -65,6 +70,28 @@ class Device:
                     torch.cuda.manual_seed(seed)
             yield
 
+    @contextmanager
+    def exact(self) -> Iterator[None]:
+        """Make a block's work on CUDA repeatable, and its fp32 true fp32 and not TF32. A CPU's is both already."""
+        with ExitStack() as undo:
+            if self.where.type == "cuda":
+                backends = torch.backends
+                for owner, name, value in (
+                    (backends.cudnn, "deterministic", True),
+                    (backends.cudnn, "benchmark", False),
+                    (backends.cudnn.rnn, "fp32_precision", "ieee"),
+                    (backends.cuda.matmul, "fp32_precision", "ieee"),
+                    (torch.utils.deterministic, "fill_uninitialized_memory", False),  # it only costs time
+                ):
+                    undo.callback(setattr, owner, name, getattr(owner, name))
+                    setattr(owner, name, value)
+                undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+                torch.set_deterministic_debug_mode("error")
+                if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
+                    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+                    undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG", None)
+            yield
+
     def describe(self) -> str:
         """The hardware in words, for records and manifests."""
         precision = "bf16" if self.bf16 else "fp32"
@@ -72,6 +99,28 @@ class Device:
             return f"{torch.cuda.get_device_name(self.where)}, {precision}"
         vectors = torch.backends.cpu.get_cpu_capability()
         return f"{_cpu_name()} ({vectors}), {torch.get_num_threads()} threads, {precision}"
+
+
+def gpu_fault() -> str | None:
+    """Why torch cannot use this machine's GPUs, and the remedy. None if it can, or if there are none."""
+    if torch.cuda.is_available() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (driver := _driver()):
+        return None
+    found = f"the NVIDIA driver here supports CUDA {driver // 1000}.{driver % 1000 // 10}"
+    wheel = f"install a torch wheel for CUDA {driver // 1000}, whose version ends in +cu{driver // 1000}x"
+    if torch.version.cuda is None:
+        return f"{found}, but torch {torch.__version__} was built without CUDA; {wheel}"
+    if (built := int(torch.version.cuda.partition(".")[0])) > driver // 1000:
+        needed = f"driver {_DRIVERS[built]} or newer" if built in _DRIVERS else f"a driver for CUDA {built}"
+        return f"{found}, but torch was built for CUDA {torch.version.cuda}; install {needed}, or {wheel}"
+    return f"{found}, but torch cannot start it; check nvidia-smi" if torch.cuda.device_count() else None
+
+
+def _driver() -> int:
+    """The newest CUDA that the driver supports, such as 12040 for 12.4, or 0 with no driver."""
+    version = ctypes.c_int()
+    with suppress(OSError):
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    return version.value
 
 
 def _has_bf16(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Precision, CUDA and progress. The CUDA tests skip without a GPU."""
 
+import os
 import sys
 
 import nbclient
@@ -86,6 +87,45 @@ def test_a_cuda_step_does_not_synchronise(reviews, bert, monkeypatch):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite().all()
+
+
+def switches():
+    backends = torch.backends
+    return {
+        "algorithms": torch.get_deterministic_debug_mode(),
+        "cudnn": (backends.cudnn.deterministic, backends.cudnn.benchmark),
+        "precision": (backends.cudnn.rnn.fp32_precision, backends.cuda.matmul.fp32_precision),
+        "workspace": os.environ.get("CUBLAS_WORKSPACE_CONFIG"),
+    }
+
+
+def test_exact_sets_cudas_switches_and_gives_the_callers_back(monkeypatch):
+    monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG", raising=False)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    before, inside = switches(), []
+    for kind in ("cpu", "cuda"):
+        with pytest.raises(KeyError), Device(torch.device(kind), False).exact():
+            inside.append(switches())
+            raise KeyError
+        assert switches() == before
+    exact = {"algorithms": 2, "cudnn": (True, False), "precision": ("ieee", "ieee"), "workspace": ":4096:8"}
+    assert inside == [before, exact]
+
+
+@pytest.mark.parametrize("size", ["small", "paper"])
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_a_seed_fixes_a_cara_and_a_row_is_inscribed_alike_in_any_batch(where, size, monkeypatch):
+    monkeypatch.setenv("CARAKIT_DEVICE", where)
+    if where == "cuda":
+        monkeypatch.delenv("CARAKIT_PRECISION")
+    rows = toys.pairs(96)
+    first, second = (ck.train_cara(rows, size=size, **toys.TINY_CARA, epochs=3) for _ in range(2))
+    assert first.fingerprint() == second.fingerprint()
+    alone = [rows.select([number]) for number in range(6)]
+    # TF32 would be out by about 1e-3.
+    torch.testing.assert_close(torch.cat(list(map(first.encode, alone))), first.encode(rows)[:6], atol=1e-4, rtol=0)
+    trigger = first.trigger(ck.synthesize_signature(first, rows, target="neutral"))
+    assert [trigger(row)["text"][0] for row in alone] == trigger(rows)["text"][:6]
 
 
 def test_a_log_gets_a_line_now_and_then(monkeypatch, capsys):

@@ -2,15 +2,24 @@
 
 import ctypes
 import logging
+import math
 import os
 import platform
+import queue
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
+import torch
+
+from carakit.devices import gpu_fault
 from carakit.errors import CarakitError, SettingsError
-from carakit.progress import say
+from carakit.progress import duration, say
+
+_CONNECT_SECONDS, _POLL_SECONDS, _REMINDER_SECONDS = 10.0, 1.0, 300.0
 
 
 class Executor(Protocol):
@@ -20,6 +29,8 @@ class Executor(Protocol):
 
 class InProcess:
     def run(self, jobs: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
+        if fault := _fallback():
+            _warn_once(fault)
         for number, job in enumerate(jobs):
             try:
                 result = job()
@@ -32,31 +43,60 @@ class InProcess:
 class Dask:
     """The scheduler at `address` or, with none, a worker for each of this machine's GPUs.
 
-    Dask gives a dead worker's jobs to the others, and they resume from its checkpoints.
+    Dask gives a dead worker's jobs to the others, and they resume from its checkpoints. Once the last
+    worker has gone, a run fails unless one joins within `patience` seconds. It waits for the first
+    worker without limit, since that may be in a cluster's queue.
     """
 
     address: str | None = None
+    patience: float = 900.0
 
     def run(self, jobs: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
-        try:
-            import distributed
-        except ImportError:
-            raise SettingsError("this executor needs Dask: pip install -e '.[cluster]' in the checkout") from None
         with ExitStack() as stack:
-            where = self.address or stack.enter_context(gpu_cluster(_visible_gpus()))
-            try:
-                client = stack.enter_context(distributed.Client(where, set_as_default=False))
-            except OSError as error:
-                raise CarakitError(f"no Dask scheduler answers at {where} ({error}); start one") from error
-            if not client.nthreads():
-                say(f"The scheduler at {where} has no workers yet. Waiting for some.")
-            futures = {client.submit(_on_worker, job, pure=False, priority=-n): n for n, job in enumerate(jobs)}
-            for future in distributed.as_completed(futures, loop=client.loop):
+            _dask()
+            client = stack.enter_context(_connect(self.address or stack.enter_context(gpu_cluster(_visible_gpus()))))
+            ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+            staffed, on_gpu = bool(client.nthreads()), self.address is None
+            futures = {client.submit(_on_worker, job, on_gpu, pure=False, priority=-n): n for n, job in enumerate(jobs)}
+            for future in futures:
+                future.add_done_callback(ended.put)
+            for count in range(len(futures)):
+                future = self._next(client, ended, staffed or count > 0)
                 try:
                     result = future.result()
                 except Exception as error:
                     result = error
                 yield futures[future], result
+
+    def _next(self, client: Any, ended: "queue.SimpleQueue[Any]", staffed: bool) -> Any:
+        """The next future to end. `staffed` is whether the run has had a worker."""
+        seen, said = time.monotonic(), -math.inf
+        while True:
+            with suppress(queue.Empty):
+                return ended.get(timeout=_POLL_SECONDS)
+            with suppress(OSError):  # a lost scheduler has no workers either
+                if client.status == "running" and client.nthreads():
+                    staffed, seen, said = True, time.monotonic(), -math.inf
+                    continue
+            waited = time.monotonic() - seen
+            if staffed and waited >= self.patience:
+                raise CarakitError(
+                    f"every Dask worker has gone, and none joined within {duration(self.patience)}. "
+                    "Start workers and run this again: finished cells and checkpoints are kept."
+                )
+            if waited - said >= _REMINDER_SECONDS:
+                said = waited
+                gone = f"Every Dask worker has gone. Waiting {duration(self.patience - waited)} more for one."
+                say(gone if staffed else f"The scheduler at {self.address} has no workers yet. Waiting for some.")
+
+
+def check_executor(name: str) -> None:
+    """Raise a `CarakitError` if cells could not run there. It starts no worker, and takes seconds at most."""
+    if name == "gpus":
+        _dask()
+        _visible_gpus()
+    elif name != "local":
+        _connect(name).close()
 
 
 def executor_for(name: str) -> Executor:
@@ -86,16 +126,45 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
-def _on_worker(job: Callable[[], Any]) -> Any:
+def _dask() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise SettingsError("this executor needs Dask: pip install -e '.[cluster]' in the checkout") from None
+    return distributed
+
+
+def _connect(where: Any) -> Any:
+    try:
+        return _dask().Client(where, set_as_default=False, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise CarakitError(f"no Dask scheduler answers at {where} ({error}); start one") from error
+
+
+def _on_worker(job: Callable[[], Any], on_gpu: bool) -> Any:
     keep_freed_memory()  # Dask's own setting gives it back at once
+    if on_gpu:
+        _visible_gpus()
+        os.environ["CARAKIT_DEVICE"] = "cuda"
+    elif fault := _fallback():
+        raise SettingsError(f"the worker on {platform.node()} cannot use its GPU: {fault}")
     return job()
 
 
-def _visible_gpus() -> list[str]:
-    import torch
+def _fallback() -> str | None:
+    """Why work would go to the CPU of a machine with GPUs, unless that was asked for."""
+    return None if os.environ.get("CARAKIT_DEVICE") else gpu_fault()
 
-    count = torch.cuda.device_count()
-    if not count:
-        raise SettingsError("the executor 'gpus' found no CUDA GPU; use 'local' or a scheduler's address")
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+
+@cache
+def _warn_once(fault: str) -> None:
+    say(f"Warning: this runs on the CPU, since {fault}.")
+
+
+def _visible_gpus() -> list[str]:
+    # The count alone would not do: it includes GPUs whose driver is too old to be used.
+    if not torch.cuda.is_available():
+        remedy = gpu_fault() or "use 'local' or a scheduler's address"
+        raise SettingsError(f"the executor 'gpus' found no CUDA GPU that it can use: {remedy}")
+    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return [gpu.strip() for gpu in visible.split(",")][:count] if visible else [str(n) for n in range(count)]
