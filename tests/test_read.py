@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, Value
 
-from carakit.data.rows import check, label_names, make_rows, write_rows
+from carakit.data.rows import check, class_name, column, label_names, make_rows, take, write_rows
 from carakit.data.tables import limits
 from carakit.data.tables.reader import read, read_splits, same_label
 from carakit.errors import DataError, SettingsError
@@ -220,3 +220,33 @@ def test_the_class_limit():
     for count in (limits.MAX_CLASSES + 1, 3 * limits.MAX_CLASSES):
         with pytest.raises(DataError, match="limit of 1,000 classes"):
             read(labelled(*range(count)))
+
+
+VOTES = pd.DataFrame({"id": ["7", "7", "8"], "Body": list("aab"), "Tag": ["Yes", "yes ", "no"], "worker": list("xyx")})
+
+
+@pytest.mark.parametrize("ending", ["csv", "json", "parquet", "xlsx"])
+def test_annotators_items_and_whole_rows_are_kept(tmp_path, ending):
+    path = tmp_path / f"votes.{ending}"
+    getattr(VOTES, f"to_{ending.replace('xlsx', 'excel')}")(path, **({} if ending == "json" else {"index": False}))
+    rows = read(path, annotator="Worker", item="id")
+    assert (list(rows["annotator"]), list(rows["item"])) == (["x", "y", "x"], ["7", "7", "8"])
+    assert column(take(rows, [2, 1]), "as_read") == VOTES.iloc[[2, 1]].to_dict("records")
+    assert read(path, keep=True).column_names == ["text", "label", "as_read"]
+    assert read(path).column_names == ["text", "label"]
+
+
+def test_a_number_or_truth_value_finds_its_class():
+    names = ["1.10", "1.1", "1", "true", "False", "none"]
+    assert [class_name(names, given) for given in (1, 1.0, 1.1, "1.10", True, False)] == [
+        "1",
+        "1",
+        "1.1",
+        "1.10",
+        "true",
+        "False",
+    ]
+    assert class_name(make_rows(["a"], ["2"]), 2) == "2"
+    for given in (2, "TRUE", None):
+        with pytest.raises(DataError, match="unknown label"):
+            class_name(names, given)

@@ -13,6 +13,7 @@ from datasets import ClassLabel, Dataset, DatasetDict, DatasetInfo, Features, Va
 from datasets.fingerprint import generate_random_fingerprint
 from datasets.table import InMemoryTable
 
+from carakit.data.tables.labels import same_label
 from carakit.data.text import normalise
 from carakit.errors import DataError
 from carakit.settings import unknown
@@ -97,10 +98,19 @@ def label_names(rows: Dataset) -> list[str]:
     return list(feature.names)
 
 
-def label_index(names: Sequence[str], name: str) -> int:
-    if name not in names:
-        raise DataError(unknown("label", name, list(names)))
-    return names.index(name)
+def class_name(classes: Dataset | Sequence[str], given: object) -> str:
+    """The class that `given` means among these rows' classes, or these names: 1 finds "1", and True finds "true"."""
+    names = label_names(classes) if isinstance(classes, Dataset) else list(classes)
+    found = [name for name in names if name == str(given)]
+    if not found and not isinstance(given, str | None):
+        found = [name for name in names if same_label(name) == same_label(str(given))]
+    if not found:
+        raise DataError(unknown("label", given, names))
+    return found[0]
+
+
+def label_index(names: Sequence[str], name: object) -> int:
+    return names.index(class_name(names, name))
 
 
 def labels(rows: Dataset, names: Sequence[str] | None = None) -> np.ndarray:
@@ -115,7 +125,7 @@ def labels(rows: Dataset, names: Sequence[str] | None = None) -> np.ndarray:
     return renumber[numbers]
 
 
-def places_of(rows: Dataset, name: str) -> np.ndarray:
+def places_of(rows: Dataset, name: object) -> np.ndarray:
     """The positions of the rows labelled `name`."""
     return np.flatnonzero(labels(rows) == label_index(label_names(rows), name))
 
@@ -138,7 +148,7 @@ def with_columns(rows: Dataset, **columns: Sequence[Any] | np.ndarray) -> Datase
             table = table.set_column(table.column_names.index(name), field, pa.array(values, field.type))
         else:
             table = table.append_column(name, pa.array(values))
-            features[name] = Value(str(table.schema.field(name).type))
+            features[name] = Features.from_arrow_schema(pa.schema([table.schema.field(name)]))[name]
     return _dataset(table, features)
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +25,8 @@ class Part:
     """Each row's line, then its text, label and, for pairs, context."""
     keys: dict[str, str] = field(default_factory=dict)
     """The `same_label` key of each spelling."""
+    whole: dict[int, Sequence[object]] = field(default_factory=dict)
+    """Every cell of each line, if rows are kept whole."""
     left_out: dict[str, list[int]] = field(default_factory=dict)
     """Lines, by the reason for leaving them out."""
 
@@ -34,6 +37,8 @@ class Part:
 def to_strings(table: Table, path: str) -> Part:
     part, classes, converted = Part(table, path), set(), []
     for line, cells in table.records:
+        if table.header:
+            cells, part.whole[line] = cells[: -len(table.header)], cells[-len(table.header) :]
         try:
             strings = [_string(cell, role) for cell, role in zip(cells, _ROLES, strict=False)]
         except ValueError as error:
@@ -67,6 +72,13 @@ def _string(cell: object, role: str) -> str:
     if not text.isascii() and _HALF_CHARACTER.search(text):
         raise ValueError(f"the {role} holds half a character, as when an emoji is cut in two; remove that half")
     return text
+
+
+def kept(cell: object) -> str | None:
+    """A cell of any kind as a string, or None if it is missing."""
+    if isinstance(cell, list | tuple | set | dict | np.ndarray | bytes):
+        return str(cell)
+    return None if cell is None else _HALF_CHARACTER.sub("\ufffd", _spell(cell, "cell"))
 
 
 def _spell(cell: object, role: str) -> str:

@@ -51,6 +51,9 @@ class Columns:
     text: str | None = None
     label: str | None = None
     context: str | None = None
+    annotator: str | None = None
+    item: str | None = None
+    keep: bool = False
 
     def fits(self, header: Sequence[Any]) -> bool:
         """Whether this row names a text column and a label column."""
@@ -79,14 +82,16 @@ class Columns:
                     how += ", and likewise label. If these are values, add a header row"
             columns = listed([repr(name) for name in names if name.strip()]) or "none"
             raise DataError(f"{table.name}: {problem}. The columns are {columns}; {how}")
+        table.ids = {role: found.pop(role)[0] for role in ("annotator", "item") if role in found}
         chosen = [places[0] for places in found.values()]
         if len(set(chosen)) < len(chosen):
             twice = names[max(chosen, key=chosen.count)]
             raise DataError(f"{table.name}: the column {twice!r} is named twice; text, label and context must differ")
-        return chosen
+        table.header = names if self.keep else []
+        return chosen + list(range(len(table.header)))
 
     def _candidates(self, names: list[str]) -> dict[str, list[int]]:
-        found = {role: matches(names, name) for role, name in vars(self).items() if name is not None}
+        found = {role: matches(names, name) for role, name in vars(self).items() if isinstance(name, str)}
         taken = {place for places in found.values() for place in places}
         keys = {place: column_key(name) for place, name in enumerate(names) if place not in taken}
 

@@ -23,7 +23,7 @@ def read_parquet(data: bytes, table: Table, columns: Columns) -> Table:
         values: list[list[Any]] = [[] for _ in names]
         size = 0
         # A repeated value is stored once, so only reading shows the real size.
-        for batch in file.iter_batches(1024, columns=names):
+        for batch in file.iter_batches(1024, columns=list(dict.fromkeys(names))):
             size += batch.nbytes
             check_size(table.name, size, unzipped=True)
             for cells, name in zip(values, names, strict=True):

@@ -12,7 +12,7 @@ from datasets import Dataset, DatasetDict
 
 from carakit.data.rows import make_rows, with_columns
 from carakit.data.tables import files, limits
-from carakit.data.tables.cells import Part, to_strings
+from carakit.data.tables.cells import Part, kept, to_strings
 from carakit.data.tables.columns import Columns
 from carakit.data.tables.delimited import read_delimited
 from carakit.data.tables.excel import read_excel
@@ -33,17 +33,21 @@ def read(
     text: str | None = None,
     label: str | None = None,
     context: str | None = None,
+    annotator: str | None = None,
+    item: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     places: bool = False,
+    keep: bool = False,
 ) -> Dataset:
     """Rows from a file, a list of files, a DataFrame or a `Dataset`. Columns that are not named are guessed.
 
     Files are CSV, TSV, JSON, JSON Lines, Parquet or Excel, gzipped or not. `context` names the first text of a
-    pair. `places` adds `source_file` and `source_line`, which say where each row came from.
+    pair. `places` adds `source_file` and `source_line`, which say where each row came from. `annotator` and
+    `item` become string columns of those names. They, or `keep`, add `as_read`: each whole row as the source has it.
     """
-    options = _Options.of(text, label, context, sheet, encoding, delimiter)
+    options = _Options.of(keep, text, label, context, annotator, item, sheet, encoding, delimiter)
     return _read({"train": source}, options, places)["train"]
 
 
@@ -53,15 +57,18 @@ def read_splits(
     text: str | None = None,
     label: str | None = None,
     context: str | None = None,
+    annotator: str | None = None,
+    item: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     places: bool = False,
+    keep: bool = False,
 ) -> DatasetDict:
     """`read` for several splits, which get one set of class names. No split may have a class that "train" lacks."""
     if not isinstance(sources, Mapping) or not sources:
         raise DataError("expected each split's source by name, such as {'train': 'a.csv', 'dev': 'b.csv'}")
-    return _read(sources, _Options.of(text, label, context, sheet, encoding, delimiter), places)
+    return _read(sources, _Options.of(keep, text, label, context, annotator, item, sheet, encoding, delimiter), places)
 
 
 @dataclass
@@ -72,12 +79,12 @@ class _Options:
     delimiter: str | None
 
     @classmethod
-    def of(cls, *given: object) -> "_Options":
+    def of(cls, keep: bool, *given: object) -> "_Options":
         # A column or a sheet may be called 2024, which YAML and pandas give as a number.
         if bad := [value for value in given if not isinstance(value, str | int | None)]:
             raise SettingsError(f"a column, sheet, encoding or delimiter is named by one string (got {bad[0]!r})")
-        text, label, context, *rest = (None if value is None else str(value) for value in given)
-        return cls(Columns(text, label, context), *rest)
+        text, label, context, annotator, item, *rest = (None if value is None else str(value) for value in given)
+        return cls(Columns(text, label, context, annotator, item, keep or (annotator, item) != (None, None)), *rest)
 
 
 def _read(sources: Mapping[str, Source], options: _Options, places: bool) -> DatasetDict:
@@ -194,6 +201,10 @@ def _rows(parts: list[Part], names: dict[str, str], places: bool) -> Dataset:
         context=[each[2] for each in cells] if len(cells[0]) == 3 else None,
         names=list(names.values()),
     )
+    if parts[0].table.header:
+        whole = [(part.table, [kept(cell) for cell in part.whole[line]]) for part in parts for line, _ in part.rows]
+        ids = {role: [(row[table.ids[role]] or "").strip() for table, row in whole] for role in parts[0].table.ids}
+        rows = with_columns(rows, **ids, as_read=[dict(zip(table.header, row, strict=True)) for table, row in whole])
     if not places:
         return rows
     paths = [part.path for part in parts for _ in part.rows]

@@ -24,6 +24,10 @@ class Table:
     """What the records' numbers count: "line" or "row"."""
     records: list[Record] = field(default_factory=list)
     """The cells are text, label and, for pairs, context. An empty row has none."""
+    header: list[str] = field(default_factory=list)
+    """If whole rows are kept, the names of their cells, which follow the chosen ones."""
+    ids: dict[str, int] = field(default_factory=dict)
+    """The places in `header` of the annotator and the item."""
     classes: list[str] = field(default_factory=list)
     """The names of a `ClassLabel`, if the source has one."""
     notes: list[str] = field(default_factory=list)
