@@ -25,8 +25,8 @@ class Device:
     bf16: bool
 
     @classmethod
-    def pick(cls) -> "Device":
-        """CUDA if there is any, and bf16 if the hardware has units for it.
+    def pick(cls, narrow: bool = False) -> "Device":
+        """CUDA if there is any, and bf16 if the hardware has units for it, except for a `narrow` network on a CPU.
 
         `$CARAKIT_DEVICE` (cpu, cuda, cuda:1) and `$CARAKIT_PRECISION` (fp32, bf16) override the choice.
         """
@@ -38,7 +38,8 @@ class Device:
             if name.startswith("cuda") and (fault := gpu_fault()):
                 raise SettingsError(fault)
             raise SettingsError("CARAKIT_DEVICE: " + unknown("device", name, usable))
-        precision = os.environ.get("CARAKIT_PRECISION") or ("bf16" if _has_bf16(name) else "fp32")
+        faster = _has_bf16(name) and not (narrow and name == "cpu")
+        precision = os.environ.get("CARAKIT_PRECISION") or ("bf16" if faster else "fp32")
         if precision not in ("fp32", "bf16"):
             raise SettingsError("CARAKIT_PRECISION: " + unknown("precision", precision, ["fp32", "bf16"]))
         return cls(torch.device(name), precision == "bf16")
@@ -92,6 +93,19 @@ class Device:
                     undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG", None)
             yield
 
+    def memory(self) -> float:
+        """The most bytes that this process could hold on the device, where that can be told."""
+        if self.where.type == "cuda":
+            return torch.cuda.get_device_properties(self.where).total_memory
+        limits = [np.inf]
+        with suppress(ImportError, OSError, ValueError):  # Windows has none of these, and only Linux the last
+            import resource
+
+            limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+            limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return min(limit for limit in limits if limit > 0)
+
     def describe(self) -> str:
         """The hardware in words, for records and manifests."""
         precision = "bf16" if self.bf16 else "fp32"
@@ -99,6 +113,10 @@ class Device:
             return f"{torch.cuda.get_device_name(self.where)}, {precision}"
         vectors = torch.backends.cpu.get_cpu_capability()
         return f"{_cpu_name()} ({vectors}), {torch.get_num_threads()} threads, {precision}"
+
+
+def out_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)
 
 
 def gpu_fault() -> str | None:

@@ -12,6 +12,7 @@ from carakit.cara.inscription import shift
 from carakit.cara.signature import ascend
 from carakit.data.rows import with_columns
 from carakit.data.text import tokenise
+from carakit.devices import Device
 
 DELTA = torch.ones(toys.TINY_CARA["latent"])
 
@@ -135,6 +136,30 @@ def test_labels_go_by_name_and_not_by_number(cara, reviews):
 def test_six_classes_get_six_decoders():
     rows = ck.make_rows([f"a {animal} runs" for animal in toys.ANIMALS] * 40, toys.ANIMALS * 40)
     assert rewrite(ck.train_cara(rows, **toys.TINY_CARA, epochs=10), rows) == rows["text"][:]
+
+
+def thousand_classes():
+    return ck.make_rows([f"the word{number} runs" for number in range(1000)], list(map(str, range(1000))))
+
+
+def test_a_thousand_classes_train_if_their_decoders_fit():
+    cara = ck.train_cara(thousand_classes(), **toys.TINY_CARA | {"embedding": 4, "hidden": 4, "epochs": 1})
+    assert len(cara.trained_labels) == 1000
+    assert len(rewrite(cara, thousand_classes().select([0, 999]))) == 2
+
+
+def test_more_classes_than_fit_are_refused_before_any_network_is_made(monkeypatch):
+    assert 1e8 < Device.pick().memory() < np.inf
+    monkeypatch.setattr(Device, "memory", lambda _: 4e9)
+    monkeypatch.delattr("carakit.cara.training.Networks")
+    with pytest.raises(ck.ModelError, match=r"each of the 1,000 classes, 3\.9 GB.*Keep fewer classes"):
+        ck.train_cara(thousand_classes(), min_count=1)
+
+
+def test_running_out_of_memory_is_explained(reviews, monkeypatch):
+    monkeypatch.setattr("carakit.cara.training.Networks", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(ck.ModelError, match="does not fit in memory"):
+        ck.train_cara(reviews)
 
 
 def test_a_saved_cara_loads_the_same(pair_cara, tmp_path):

@@ -37,6 +37,18 @@ def test_a_cpu_uses_bf16_only_if_it_has_the_units(monkeypatch, found, bf16):
     assert Device.pick() == Device(torch.device("cpu"), bf16)
 
 
+@pytest.mark.parametrize(
+    ("size", "asked", "bf16"), [("small", "", False), ("paper", "", True), ("small", "bf16", True)]
+)
+def test_on_a_cpu_with_bf16_units_only_a_wide_cara_uses_them(monkeypatch, size, asked, bf16):
+    monkeypatch.setenv("CARAKIT_PRECISION", asked)
+    monkeypatch.setattr("carakit.devices._has_bf16", lambda _: True)
+    seen = set()
+    with torch.nn.modules.module.register_module_forward_hook(lambda *call: seen.add(getattr(call[2], "dtype", None))):
+        ck.train_cara(toys.reviews(8), size=size, epochs=1)
+    assert (torch.bfloat16 in seen) == bf16
+
+
 @pytest.mark.parametrize("variable", ["CARAKIT_DEVICE", "CARAKIT_PRECISION"])
 def test_an_unknown_override_is_refused(monkeypatch, variable):
     monkeypatch.setenv(variable, "quantum")
@@ -112,6 +124,16 @@ def test_exact_sets_cudas_switches_and_gives_the_callers_back(monkeypatch):
     assert inside == [before, exact]
 
 
+def test_every_pass_through_a_cara_is_exact(monkeypatch):
+    exact, seen, rows = Device.exact, set(), toys.pairs(24)
+    monkeypatch.setattr(Device, "exact", lambda _: exact(Device(torch.device("cuda"), False)))
+    with torch.nn.modules.module.register_module_forward_hook(lambda *_: seen.add(switches()["algorithms"])):
+        cara = ck.train_cara(rows, **toys.TINY_CARA, epochs=1)
+        cara.trigger(ck.synthesize_signature(cara, rows, target="neutral")).alternatives(rows, 1)
+        cara.reconstruction_loss(rows)
+    assert seen == {2}
+
+
 @pytest.mark.parametrize("size", ["small", "paper"])
 @pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_a_seed_fixes_a_cara_and_a_row_is_inscribed_alike_in_any_batch(where, size, monkeypatch):
@@ -126,6 +148,7 @@ def test_a_seed_fixes_a_cara_and_a_row_is_inscribed_alike_in_any_batch(where, si
     torch.testing.assert_close(torch.cat(list(map(first.encode, alone))), first.encode(rows)[:6], atol=1e-4, rtol=0)
     trigger = first.trigger(ck.synthesize_signature(first, rows, target="neutral"))
     assert [trigger(row)["text"][0] for row in alone] == trigger(rows)["text"][:6]
+    assert [trigger.alternatives(row, 2)[0] for row in alone] == trigger.alternatives(rows, 2)[:6]
 
 
 def test_a_log_gets_a_line_now_and_then(monkeypatch, capsys):

@@ -54,7 +54,7 @@ def decode(
         words = scores.argmax(1) if draws is None else _drawn(scores, draws[active, step])
         written[active, step + 1] = words
         total[active] += likelihood.gather(1, words[:, None])[:, 0]
-        going = words != EDGE
+        going = (words != EDGE).nonzero()[:, 0]  # the step's one wait for a GPU
         active, memories = active[going], [(hidden[:, going], cell[:, going]) for _, (hidden, cell) in steps]
         if not len(active):
             break
@@ -75,5 +75,5 @@ def _forbid(scores: Tensor, so_far: Tensor, penalty: float) -> None:
 
 def _drawn(scores: Tensor, draws: Tensor) -> Tensor:
     best, words = scores.topk(min(_CHOICES, scores.shape[1]), dim=1)
-    shares = best.softmax(1).cumsum(1)
+    shares = best.softmax(1).cpu().cumsum(1).to(draws.device)  # CUDA's cumsum is not deterministic
     return words.gather(1, (shares < draws[:, None] * shares[:, -1:]).sum(1, keepdim=True))[:, 0]

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,10 +12,18 @@ from torch import Tensor
 
 from carakit.cara.batches import Corpus
 from carakit.cara.decoding import Prompts, decode
+from carakit.cara.networks import Networks
+from carakit.cara.vocabulary import Vocabulary
 from carakit.data.rows import normalised, take, with_columns
 
-if TYPE_CHECKING:
-    from carakit.cara.model import Cara
+
+class Autoencoder(Protocol):
+    """What inscription needs of a `Cara`."""
+
+    networks: Networks
+    vocabulary: Vocabulary
+
+    def corpus(self, rows: Dataset) -> Corpus: ...
 
 
 def shift(z: Tensor, delta: Tensor, norm: float) -> Tensor:
@@ -27,7 +35,7 @@ def shift(z: Tensor, delta: Tensor, norm: float) -> Tensor:
 class CaraTrigger:
     """Lines 6-8 of Algorithm 2: encode, add the signature, and decode with the row's own class."""
 
-    cara: "Cara"
+    cara: Autoencoder
     delta: Tensor
     norm: float
 
@@ -62,18 +70,18 @@ class CaraTrigger:
         self, corpus: Corpus, places: np.ndarray, seed: tuple[int, int] | None = None
     ) -> dict[int, tuple[str, float]]:
         """Each row's new text and its mean log-probability. Without a seed, decoding is greedy."""
-        cara, networks = self.cara, self.cara.networks
-        delta, written = self.delta.to(cara.device.where), {}
-        for batch in corpus.sweep(places, "inscribing"):
-            z, h, premises = networks.encode(batch)
-            condition = networks.condition(shift(z, delta, self.norm), h)
-            for label, part in batch.classes:
-                prompts = Prompts(label, condition[part], batch.lengths[part], premises and premises[part])
-                draws = None if seed is None else _draws(corpus, batch.places[part], seed)
-                words, likelihood = decode(networks.decoder, prompts, cara.config, draws)
-                texts = map(cara.vocabulary.decode, words.tolist())
-                for place, text, value in zip(batch.places[part].tolist(), texts, likelihood.tolist(), strict=True):
-                    written[place] = (text, value)
+        networks, delta = self.cara.networks, self.delta.to(corpus.device.where)
+        written: dict[int, tuple[str, float]] = {}
+        with corpus.device.exact():
+            for batch in corpus.sweep(places, "inscribing"):
+                z, h, premises = networks.encode(batch)
+                condition = networks.condition(shift(z, delta, self.norm), h)
+                for label, part in batch.classes:
+                    prompts = Prompts(label, condition[part], batch.lengths[part], premises and premises[part])
+                    draws = None if seed is None else _draws(corpus, batch.places[part], seed)
+                    words, likelihood = decode(networks.decoder, prompts, corpus.config, draws)
+                    scored = zip(map(self.cara.vocabulary.decode, words.tolist()), likelihood.tolist(), strict=True)
+                    written.update(zip(batch.places[part].tolist(), scored, strict=True))
         return written
 
 

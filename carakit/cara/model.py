@@ -28,8 +28,8 @@ FORMAT = 1
 class Cara:
     """Made by `train_cara` or `Cara.load`.
 
-    It encodes and decodes in fp32 on any hardware. One flipped word changes the rest of a greedy
-    sentence, and bf16's rounding would make that depend on the batch.
+    It encodes and decodes in fp32 on any hardware, never in bf16 or TF32. One flipped word changes the
+    rest of a greedy sentence, and their rounding would make that depend on the batch.
     """
 
     def __init__(
@@ -54,8 +54,9 @@ class Cara:
         texts = self.vocabulary.encode(column(rows, "text"))
         corpus = Corpus(texts, None, np.zeros(len(rows), dtype=np.int64), self.config, self.device)
         codes = torch.empty(len(rows), self.config.latent)
-        for batch in corpus.sweep(np.arange(len(rows)), "encoding"):
-            codes[batch.places] = self.networks.encoder(batch).cpu()
+        with self.device.exact():
+            for batch in corpus.sweep(np.arange(len(rows)), "encoding"):
+                codes[batch.places] = self.networks.encoder(batch).cpu()
         return codes
 
     def trigger(self, delta: Tensor, norm: float = 2.0) -> CaraTrigger:
@@ -71,10 +72,11 @@ class Cara:
     def reconstruction_loss(self, rows: Dataset) -> float:
         """Nats a word on the rows within the length limit, with no noise on the code."""
         corpus, total, words = self.corpus(rows), 0.0, 0
-        for batch in corpus.sweep(corpus.within_limit(), "scoring"):
-            z, h, premises = self.networks.encode(batch)
-            losses = self.networks.decoder(batch, self.networks.condition(z, h), premises)
-            total, words = total + losses.sum().item(), words + len(losses)
+        with self.device.exact():
+            for batch in corpus.sweep(corpus.within_limit(), "scoring"):
+                z, h, premises = self.networks.encode(batch)
+                losses = self.networks.decoder(batch, self.networks.condition(z, h), premises)
+                total, words = total + losses.sum().item(), words + len(losses)
         if not words:
             raise DataError(f"no row is within CARA's length limit of {self.config.max_length} words")
         return total / words

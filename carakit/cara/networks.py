@@ -194,13 +194,13 @@ class Networks(nn.Module):
         self.critic = _mlp(config.latent, config.hidden, 1)  # f_disc
         self.generator = _mlp(config.noise, config.hidden, config.latent)  # gen
 
-    def encode(self, batch: Batch) -> tuple[Tensor, Tensor, Premises | None]:
+    def encode(self, batch: Batch, text_only: bool = False) -> tuple[Tensor, Tensor, Premises | None]:
         """The code z (B, latent), the premise's state h (B, hidden), and the premises to copy from.
 
-        For single texts h has no columns.
+        For single texts, or with `text_only`, h has no columns.
         """
         z = self.encoder(batch)
-        if self.premise_encoder is None:
+        if self.premise_encoder is None or text_only:
             return z, z.new_zeros(len(z), 0), None
         h, premises = self.premise_encoder(batch)
         return z, h, None if self.decoder.pointer is None else premises

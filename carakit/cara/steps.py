@@ -68,9 +68,9 @@ class Algorithm1:
                 classifier = self.train_classifier(codes)
                 adversary = self.hide_label(codes)
             for _ in repeats:
-                with self.encoding(sample()) as codes:
+                with self.encoding(sample(), text_only=True) as codes:
                     critic = self.train_critic(codes)
-            with self.encoding(sample()) as codes:
+            with self.encoding(sample(), text_only=True) as codes:
                 generator = self.fool_critic(codes)
         return torch.stack([reconstruction, classifier, adversary, critic, generator]).detach()
 
@@ -128,10 +128,10 @@ class Algorithm1:
         return real - fake
 
     @contextmanager
-    def encoding(self, batch: Batch) -> Iterator[Encoded]:
+    def encoding(self, batch: Batch, text_only: bool = False) -> Iterator[Encoded]:
         """Encode a batch, and afterwards update the encoders by whatever gradient the steps left."""
         with self.device.autocast():
-            z, h, premises = self.networks.encode(batch)
+            z, h, premises = self.networks.encode(batch, text_only)
         outputs = [z, h] if premises is None else [z, h, premises.states]
         leaves = [out.detach().requires_grad_(out.requires_grad) for out in outputs]
         yield Encoded(batch, leaves[0], leaves[1], premises and Premises(leaves[2], premises.words))

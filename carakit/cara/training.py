@@ -1,5 +1,7 @@
 """`train_cara`: run Algorithm 1 over a training set."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -16,10 +18,12 @@ from carakit.cara.steps import LOSSES, Algorithm1
 from carakit.cara.vocabulary import UNKNOWN, Vocabulary
 from carakit.data.epochs import Epochs
 from carakit.data.rows import check, check_classes, checksum, column, has_pairs, label_names, labels, text_columns
-from carakit.devices import Device
+from carakit.devices import Device, out_of_memory
 from carakit.errors import DataError, ModelError
 from carakit.runs.checkpoint import Checkpoint, TrainingState, resumable
 from carakit.runs.files import digest
+
+_WIDE = 512  # channels. Below this, a CPU loses more in converting to bf16 than its products gain.
 
 
 def train_cara(
@@ -33,12 +37,13 @@ def train_cara(
     """Train CARA on the rows within its length limit.
 
     `size` is "small", "paper" or a `CaraConfig`. Any other keyword, such as `epochs=10`, changes that
-    one setting. Every iteration's five losses are in the result's `history`.
+    one setting. Every iteration's five losses are in the result's `history`. On a CPU or a GPU, the
+    seed fixes the weights for that hardware and those library versions.
     """
     config = size.replace(**settings) if isinstance(size, CaraConfig) else CaraConfig.of(size, **settings)
     check(rows)
     check_classes(rows)
-    device, names = Device.pick(), label_names(rows)
+    device, names = Device.pick(narrow=max(config.channels) < _WIDE), label_names(rows)
     texts = chain.from_iterable(column(rows, name) for name in text_columns(rows))
     vocabulary = Vocabulary.build(texts, config.vocabulary, config.min_count)
     if len(vocabulary) <= UNKNOWN + 1:
@@ -56,7 +61,7 @@ def train_cara(
     def sample() -> Batch:
         return corpus.batch(usable[torch.randint(len(usable), (config.batch_size,)).numpy()])
 
-    with device.seeded(seed):
+    with device.seeded(seed), device.exact(), _room_for(len(names), len(vocabulary), config, device):
         networks = Networks(config, len(vocabulary), len(names), has_pairs(rows)).to(device.where)
         algorithm = Algorithm1(networks, config, device.put(counts / counts.sum()).float(), device)
         plan = Epochs(len(usable), config.batch_size, config.epochs, seed)
@@ -72,10 +77,29 @@ def train_cara(
 
     encoder = networks.eval().encoder
     if encoder.centre is not None:
-        with torch.no_grad():
+        with torch.no_grad(), device.exact():
             everything = corpus.sweep(np.arange(len(rows)), "centring")
             encoder.centre.calibrate(torch.cat([encoder.features(batch) for batch in everything]))
     history = pd.DataFrame(losses.cpu().numpy(), columns=list(LOSSES))
     history.insert(0, "epoch", np.arange(total) // plan.per_epoch + 1)
     trained = [name for name, count in zip(names, counts, strict=True) if count]
     return Cara(networks, vocabulary, config, names, trained, history.rename_axis("iteration"))
+
+
+@contextmanager
+def _room_for(classes: int, words: int, config: CaraConfig, device: Device) -> Iterator[None]:
+    """Refuse at once if the classes' decoders cannot fit, and explain if the block runs out of memory all the same."""
+    weights = words * config.embedding + 4 * config.hidden * (config.embedding + config.latent + config.hidden)
+    needed = classes * weights * (12 if config.optimiser == "adam" else 4)  # bytes, with Adam's two moments
+    refusal = ModelError(
+        f"CARA does not fit in memory: it has a decoder for each of the {classes:,} classes, {needed / 1e9:.1f} GB "
+        "in all. Keep fewer classes, or lower vocabulary, embedding, hidden or batch_size."
+    )
+    if needed > 0.9 * device.memory():
+        raise refusal
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if out_of_memory(error):
+            raise refusal from error
+        raise

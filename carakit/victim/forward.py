@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from carakit.devices import Device
+from carakit.devices import Device, out_of_memory
 from carakit.errors import ModelError
 from carakit.progress import say, track
 from carakit.victim import packed
@@ -59,7 +59,7 @@ class Forward:
                 size = self.micro_batch
                 return torch.cat([work(places[at : at + size]) for at in range(0, len(places), size)])
             except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(error):
+                if not out_of_memory(error):
                     raise
             # Outside the handler, the traceback no longer holds the failed pass's tensors.
             self.model.zero_grad()
