@@ -1,7 +1,5 @@
 """Cross-validation folds that keep related rows together, and do not depend on the rows' order."""
 
-from collections import defaultdict
-
 import numpy as np
 from datasets import Dataset
 
@@ -39,14 +37,19 @@ def folds_of(family: np.ndarray, classes: np.ndarray, count: int, seed: int) -> 
 
 
 def _longest_holders(texts: list[str]) -> dict[str, str]:
-    holders: dict[str, list[str]] = defaultdict(list)  # for each word, the texts that head a family, longest first
-    heads = {}
-    for text in sorted(set(texts), key=lambda text: (-len(text), text)):
-        words, spaced = set(text.split()), f" {text} "
-        fewest = min((holders[word] for word in words), key=len, default=[])
-        head = next((other for other in fewest if spaced in other), None)
-        if head is None:
-            for word in words:
-                holders[word].append(spaced)
-        heads[text] = head or spaced
-    return heads
+    """Grows a run of words from every place in every text, for as long as it is also how another text begins."""
+    distinct = sorted(set(texts), key=lambda text: (-len(text), text))
+    numbers: dict[str, int] = {}
+    words = np.fromiter((numbers.setdefault(w, len(numbers)) for text in distinct for w in text.split()), np.int64)
+    lengths = np.array([len(text.split()) for text in distinct], dtype=np.int64)
+    ends, heads = lengths.cumsum(), np.arange(len(distinct))
+    # For each run: its text, the place of its last word, and a number that equal runs share.
+    owner, last, run = heads.repeat(lengths), np.arange(len(words)), np.zeros(len(words), dtype=np.int64)
+    opens = last == (ends - lengths)[owner]
+    while len(run):
+        _, first, run, count = np.unique(run * len(numbers) + words[last], True, True, True)
+        closes = last + 1 == ends[owner]
+        heads[owner[opens & closes]] = owner[first[run[opens & closes]]]
+        going = ~closes & (count[run] > 1) & (np.bincount(run, opens & ~closes)[run] > 0)
+        owner, last, run, opens = owner[going], last[going] + 1, run[going], opens[going]
+    return {text: f" {distinct[head]} " for text, head in zip(distinct, heads, strict=True)}
