@@ -21,6 +21,8 @@ def load_classifier(source: str | Path, names: list[str], trained: bool = False)
         config.id2label = dict(enumerate(names))
         config.label2id = {name: number for number, name in enumerate(names)}
         config.problem_type = "single_label_classification"
+        if config.model_type == "xlnet":
+            config.use_mems_eval = False  # nothing reads that cache, and a pipeline cannot batch it
         tokenizer = AutoTokenizer.from_pretrained(source)
         model, report = AutoModelForSequenceClassification.from_pretrained(
             source,
@@ -45,12 +47,28 @@ def load_classifier(source: str | Path, names: list[str], trained: bool = False)
         tokenizer.pad_token = tokenizer.eos_token
     if getattr(model.config, "pad_token_id", None) is None:
         model.config.pad_token_id = tokenizer.pad_token_id
+    if not Path(source, "victim.json").exists():  # a saved victim goes on reading what it was trained on
+        _suit_tokenizer(tokenizer, model.config)
     wanted = [name.lower() for name in names]
     if trained and (fresh or sorted(own) != sorted(wanted)):
         raise ModelError(f"the model {str(source)!r} was not trained for the classes {', '.join(names)}; fine-tune it")
     if own != wanted and sorted(own) == sorted(wanted):
         _reorder_head(model, [own.index(name) for name in wanted])
     return model, tokenizer
+
+
+def _suit_tokenizer(tokenizer: Any, config: Any) -> None:
+    """Make a tokenizer give what the model was pretrained on, now and when it is saved.
+
+    transformers' own give XLNet and ALBERT no segment ids. XLNet classifies from the last position, so
+    its padding belongs on the left. Every other model counts positions from the left.
+    """
+    inputs = list(tokenizer.model_input_names)
+    if config.model_type in ("xlnet", "funnel") or getattr(config, "type_vocab_size", 0) > 1:
+        inputs = list(dict.fromkeys([*inputs, "token_type_ids"]))
+    side = "left" if getattr(config, "summary_type", None) == "last" else "right"
+    tokenizer.model_input_names, tokenizer.padding_side = inputs, side
+    tokenizer.init_kwargs |= {"model_input_names": inputs, "padding_side": side}
 
 
 def longest_input(model: Any, tokenizer: Any) -> int:
