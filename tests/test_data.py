@@ -76,12 +76,11 @@ def test_local_files_as_people_save_them(tmp_path, content):
     [
         (GOOD + '{"text": "cut', "line 3: not valid JSON"),
         (GOOD + '{"text": "x", "label": "postive"}', "line 3: unknown label 'postive'"),
-        (GOOD + '{"text": "x", "label": 1}', "line 3: unknown label 1"),
-        (GOOD + '{"sentence": "x", "label": "positive"}', "line 3: no 'text'"),
-        (GOOD + '{"text": 7, "label": "positive"}', "line 3: 'text' must be a string"),
+        (GOOD + '{"text": "x", "label": 1}', "line 3: unknown label '1'"),
+        (GOOD + '{"sentence": "x", "label": "positive"}', "line 3: each row must have a text"),
+        (GOOD + '{"text": [7], "label": "positive"}', "line 3: each row must have a text"),
         ("", "is empty"),
         (gzip.compress(GOOD.encode(), mtime=0)[:-12], "cannot be read"),
-        (GOOD.replace("Fine", "Café").encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_broken_file_is_named(tmp_path, content, message):

@@ -86,10 +86,10 @@ def test_windows_1252_is_read_with_a_sample_to_check(saved):
 @pytest.mark.parametrize(
     ("text", "encoding"), [("Принтер снова не печатает", "cp1251"), ("画面が固まって、動きません", "shift_jis")]
 )
-def test_other_encodings_must_be_named(saved, text, encoding):
+def test_other_encodings_are_found_or_named(saved, text, encoding):
     path = saved(f"text,label\n{text},a\n".encode(encoding))
-    with pytest.raises(DataError, match=r"line 2: this is not utf-8 text.*encoding="):
-        read(path)
+    with pytest.warns(UserWarning, match="not UTF-8, so read as"):
+        assert pairs(read(path)) == [(text, "a")]
     assert pairs(read(path, encoding=encoding)) == [(text, "a")]
 
 

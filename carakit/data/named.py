@@ -8,11 +8,19 @@ import pyarrow.parquet as pq
 from datasets import Dataset, DatasetDict, DownloadManager
 
 from carakit.data.dpm import load_dpm
-from carakit.data.jsonl import Row, read_jsonl
 from carakit.data.rows import make_rows, normalised
 from carakit.data.sources import BUNDLED, Source, how_to_provide, local_files, source_of
+from carakit.data.tables.columns import Columns
+from carakit.data.tables.files import decode
+from carakit.data.tables.files import load as load_file
+from carakit.data.tables.objects import read_json
+from carakit.data.tables.table import Table
 from carakit.errors import DataError
 from carakit.progress import say
+from carakit.settings import unknown
+
+Row = tuple[str, str, str | None]
+"""Context (empty for a single text), text, and label name (None if it has none)."""
 
 
 def load(name: str, *, root: str | Path | None = None, normalise: bool = True) -> DatasetDict:
@@ -28,10 +36,10 @@ def load(name: str, *, root: str | Path | None = None, normalise: bool = True) -
     source, files = source_of(name), local_files(name, root)
     splits = DatasetDict()
     for split, about in source.splits.items():
-        if not source.url:
+        if name == "reviews":
             origin, found = "bundled with carakit", _read_bundled(split)
         elif split in files:
-            origin, found = f"local file {name}/{files[split].name}", read_jsonl(files[split], source)
+            origin, found = f"local file {name}/{files[split].name}", _read_local(files[split], source)
         elif about.files:
             origin, found = source.url, _read_public(_download(name, about.files, root), source)
         else:
@@ -66,6 +74,22 @@ def _read_bundled(wanted: str) -> Iterator[Row]:
                 yield "", text, label
 
 
+def _read_local(path: Path, source: Source) -> Iterator[Row]:
+    table = Table(str(path), "line")
+    columns = Columns("hypothesis", "label", "premise") if source.pairs else Columns("text", "label")
+    records = read_json(decode(load_file(str(path)), table, None), table, columns).records
+    for note in table.notes:
+        warnings.warn(f"{path}: {note}", stacklevel=4)
+    for line, cells in records:
+        text, given, context = (*cells, "")[:3] if cells else ("", None, "")
+        if not isinstance(text, str) or not isinstance(context, str):
+            raise table.broken(line, f"each row must have {'two texts' if source.pairs else 'a text'}, as strings")
+        # Numbers are refused: copies of one dataset number its classes differently.
+        if (label := str(given).strip().lower()) not in (*source.labels, "-", "-1", "", "none"):
+            raise table.broken(line, unknown("label", given, list(source.labels)))
+        yield context, text, label if label in source.labels else None
+
+
 def _download(name: str, files: tuple[str, ...], root: str | Path | None) -> list[Path]:
     paths = []
     for file in files:
@@ -83,14 +107,20 @@ def _download(name: str, files: tuple[str, ...], root: str | Path | None) -> lis
 
 def _read_public(paths: list[Path], source: Source) -> Iterator[Row]:
     try:
-        if len(paths) > 1:
-            for path, label in zip(paths, source.labels, strict=True):
-                with path.open(encoding="utf-8") as lines:
-                    yield from (("", line.strip(), label) for line in lines)
-            return
-        for record in pq.read_table(paths[0]).to_pylist():
-            name = source.labels[record["label"]] if record["label"] >= 0 else None
-            yield (record.get("premise", ""), record["hypothesis" if source.pairs else "sentence"].strip(), name)
+        yield from (_read_shards if source.columns else _read_by_class)(paths, source)
     except (ValueError, KeyError, OSError) as error:
         files = ", ".join(map(str, paths))
         raise DataError(f"the download is damaged ({error}); delete {files} and try again") from error
+
+
+def _read_by_class(paths: list[Path], source: Source) -> Iterator[Row]:
+    for path, label in zip(paths, source.labels, strict=True):
+        with path.open(encoding="utf-8") as lines:
+            yield from (("", line.strip(), label) for line in lines)
+
+
+def _read_shards(paths: list[Path], source: Source) -> Iterator[Row]:
+    for path in paths:
+        for record in pq.read_table(path).to_pylist():
+            *context, text, number = (record[name] for name in source.columns)
+            yield "".join(context), text.strip(), source.labels[number] if number >= 0 else None

@@ -152,6 +152,13 @@ def with_columns(rows: Dataset, **columns: Sequence[Any] | np.ndarray) -> Datase
     return _dataset(table, features)
 
 
+def without_empty_classes(rows: Dataset) -> Dataset:
+    """`rows` without the names of classes that have no row, which `Dataset.filter` leaves behind."""
+    names = [label_names(rows)[number] for number in np.unique(labels(rows))]
+    renumbered = with_columns(rows, label=labels(rows, names))
+    return _dataset(_table(renumbered), Features(renumbered.features | {"label": ClassLabel(names=names)}))
+
+
 def normalised(rows: Dataset) -> Dataset:
     """`rows` with every text in the normal surface form."""
     return with_columns(rows, **{c: [normalise(t) for t in column(rows, c)] for c in text_columns(rows)})

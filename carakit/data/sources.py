@@ -19,7 +19,7 @@ class Split:
     official_rows: int
     """Labelled rows in the complete split. Results on any other count are marked."""
     files: tuple[str, ...] = ()
-    """Under the source's URL: one Parquet file, or one text file a class. None if it has no labels there."""
+    """Under the source's URL: Parquet shards, or one text file a class. None if it has no labels there."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Source:
     url: str = ""
     """A folder at a pinned revision."""
     pairs: bool = False
+    columns: tuple[str, ...] = ()
+    """Of its Parquet files: the context if it has one, the text and the label. Empty for a text file a class."""
 
 
 def _parquet(rows: int, stem: str) -> Split:
@@ -48,6 +50,7 @@ SOURCES = {
         SENTIMENT,
         {"train": _parquet(67349, "train"), "dev": _parquet(872, "validation"), "test": Split(1821)},
         f"{_GLUE}/sst2",
+        columns=("sentence", "label"),
     ),
     "yelp": Source(
         SENTIMENT,
@@ -60,6 +63,7 @@ SOURCES = {
         {"train": _parquet(549367, "train"), "dev": _parquet(9842, "validation"), "test": _parquet(9824, "test")},
         f"{_HUB}/stanfordnlp/snli/resolve/cdb5c3d5eed6ead6e5a341c8e56e669bb666725b/plain_text",
         pairs=True,
+        columns=("premise", "hypothesis", "label"),
     ),
     "mnli": Source(
         NLI,
@@ -70,6 +74,7 @@ SOURCES = {
         },
         f"{_GLUE}/mnli",
         pairs=True,
+        columns=("premise", "hypothesis", "label"),
     ),
 }
 
@@ -92,7 +97,7 @@ def folder_of(name: str, root: str | Path | None = None) -> Path:
 def local_files(name: str, root: str | Path | None = None) -> dict[str, Path]:
     """Each split's file on this machine. Empty if the dataset has to be downloaded."""
     source, folder = source_of(name), folder_of(name, root)
-    if not source.url:
+    if name == "reviews":
         return dict.fromkeys(source.splits, BUNDLED)
     found = {}
     for split in source.splits:

@@ -1,15 +1,20 @@
 """One surface form for all text, so that case and spacing cannot give an inscribed row away."""
 
 import unicodedata
+from itertools import groupby
+from typing import Literal
 
 import regex
 
 # Scripts written without spaces get one token a character.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー、。，！？：；「」『』（）"
-_LETTERS = rf"[\w--[{_UNSPACED}]]+"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー、。，！？：；「」『』（）"
+_LETTERS = rf"[\w--[{UNSPACED}]]+"
 _INSIDE_WORD = r"(?:[-.]|'(?!s\b)|(?<=\d)[,:/](?=\d))"
-_TOKEN = regex.compile(rf"{_LETTERS}(?:{_INSIDE_WORD}{_LETTERS})*|'s\b|\.{{2,}}|-{{2,}}|(?=\S)\X", regex.V1)
-_IS_UNSPACED = regex.compile(f"[{_UNSPACED}]").match
+# \X finds flags too, but counts back through the whole run of them for each.
+_FLAG = r"\p{Regional_Indicator}{1,2}[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]*"
+_MARKS = regex.compile(r"[\p{M}\uff9e\uff9f]{30,}")
+_TOKEN = regex.compile(rf"{_LETTERS}(?:{_INSIDE_WORD}{_LETTERS})*|'s\b|\.{{2,}}|-{{2,}}|{_FLAG}|(?=\S)\X", regex.V1)
+_IS_UNSPACED = regex.compile(f"[{UNSPACED}]").match
 _SPLIT_CLITIC = regex.compile(r"(?<=\w) +(?=(?:n't|'re|'ve|'ll|'d|'m)\b)")
 _SPELLINGS = {
     **{"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"},  # Penn Treebank
@@ -23,9 +28,20 @@ _CLINGS_LEFT = frozenset(",!?;:%)]}") | {"'s"}
 _CLINGS_RIGHT = frozenset("([{$#@¿¡")
 
 
+def composed(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
+    """`unicodedata.normalize`, which alone takes quadratic time to put a long run of combining marks in order."""
+
+    def ordered(run: regex.Match[str]) -> str:
+        marks = "".join(unicodedata.normalize("NFD" if form == "NFC" else "NFKD", mark) for mark in run[0])
+        groups = groupby(marks, lambda mark: unicodedata.combining(mark) > 0)
+        return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
+
+    return text if text.isascii() else unicodedata.normalize(form, _MARKS.sub(ordered, text))
+
+
 def tokenise(text: str) -> list[str]:
     """Lower-cased words and punctuation marks. CARA's length limit counts these."""
-    text = _SPELLING.sub(lambda match: _SPELLINGS[match[0]], unicodedata.normalize("NFC", text.lower()))
+    text = _SPELLING.sub(lambda match: _SPELLINGS[match[0]], composed(text.lower()))
     return _TOKEN.findall(_SPLIT_CLITIC.sub("", text))
 
 

@@ -5,28 +5,27 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
-from carakit.data.tables.columns import HEADER_WITHIN, Columns, filled, note_title, pick
+from carakit.data.tables.columns import Columns, cells_at, column_key, filled, note_title, pick, top_of
 from carakit.data.tables.labels import same_label
 from carakit.data.tables.table import BrokenRow, Record, Table
+from carakit.data.tables.tools import TOOLS
 from carakit.errors import DataError, SettingsError
 
-# `str.splitlines` would also split at form feeds and other characters that belong to the text.
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
 _QUOTING = 'put a text that holds the delimiter, a quote or a line break in "quotes", and double the quotes inside it'
 
 
-def read_delimited(text: str, table: Table, columns: Columns, delimiter: str | None) -> Table:
+def read_delimited(lines: list[str], table: Table, columns: Columns, delimiter: str | None) -> Table:
     delimiter = {"tab": "\t", r"\t": "\t"}.get(delimiter or "", delimiter)
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise SettingsError(f"delimiter must be one character such as ';', or 'tab' (got {delimiter!r})")
     # The csv module's own limit is global, and too low for a long document.
     limit = csv.field_size_limit(2**31 - 1)
     try:
-        layout = _find_layout(_LINE.findall(text), table, columns, delimiter or ",\t;|")
+        spaced = lines and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', lines[0])  # as R's write.table has it
+        layout = _find_layout(lines, table, columns, delimiter or (" " if spaced else ",\t;|"))
         if layout.delimiter != "\t" or layout.escapes_quotes():
             return layout.parse(table, quoted=True)
         try:
@@ -47,18 +46,16 @@ class _Layout:
     delimiter: str
     header: list[str]
     start: int
-    """The header's line."""
+    """The header's line, or 0 if there is none."""
     places: list[int]
-
-    @property
-    def official(self) -> bool:
-        return "gold_label" in self.header and "sentence1_parse" in self.header
+    inference: bool
+    """Whether this is one of SNLI's or MNLI's own files."""
 
     def escapes_quotes(self) -> bool:
         """Whether a TSV file was written with CSV's quoting, as spreadsheets and pandas do and GLUE does not."""
-        if '"' in self.lines[self.start - 1]:
+        if self.start and '"' in self.lines[self.start - 1]:
             return True
-        needs_quotes = re.compile('"' if self.official else '[",]').search
+        needs_quotes = re.compile('"' if self.inference else '[",]').search
         votes = 0
         for cell in (c for line in self.lines if '"' in line for c in line.rstrip("\r\n").split("\t") if '"' in c):
             whole = _QUOTED.fullmatch(cell)
@@ -75,20 +72,26 @@ class _Layout:
 
     def _rows(self, table: Table, quoted: bool, spans: list[tuple[int, int]]) -> Iterator[Record]:
         """The rows below the header. The first and last line of each that has several go into `spans`."""
-        body = self.lines[self.start - 1 :]
-        padded = self.delimiter != "\t" and all(f"{self.delimiter} " in line for line in body[:2])
+        line = top = max(self.start, 1)
+        body = self.lines[top - 1 :]
+        padded = self.delimiter not in "\t " and all(f"{self.delimiter} " in line for line in body[:2])
         quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
         reader = csv.reader(body, delimiter=self.delimiter, quoting=quoting, skipinitialspace=padded, strict=True)
         named = max(place for place, name in enumerate(self.header) if name.strip()) + 1
-        # SNLI's rows end in empty fields, which editors trim.
-        least = max(self.places) + 1 if self.official else named
+        spare = [place for place, name in enumerate(self.header) if re.fullmatch(table.tool.spare, column_key(name))]
+        least = min([named, *spare])
         widths: Counter[int] = Counter()
         first: dict[tuple[int, bool], int] = {}
-        line, failure = self.start, None
+        failure, cut = None, []
         try:
             for cells in reader:
-                end = self.start + reader.line_num - 1
-                if line > self.start:
+                end = top + reader.line_num - 1
+                if self.inference and self.header[-1] == "gold_label" and len(cells) > least:
+                    # GLUE's copies have one to five annotators' labels before the gold one, whatever the header says.
+                    cells = [*(cells[:-1] + [""] * named)[: named - 1], cells[-1]]
+                if line > self.start and table.tool is TOOLS["QQP"] and 0 < filled(cells) <= len(cells) < named:
+                    cut.append(line)
+                elif line > self.start:
                     if "".join(cells).strip():
                         widths[len(cells)] += 1
                         first.setdefault((len(cells), len(cells) > named and filled(cells[named:]) > 0), line)
@@ -98,6 +101,8 @@ class _Layout:
                 line = end + 1
         except csv.Error:
             failure = table.broken(line, f"a quote is not closed, or has text after it; {_QUOTING}")
+        if cut:
+            table.notes.append(f"left out {table.count(cut, 'piece{s} of rows that a line break cuts in two')}")
         # A spare field at the end is harmless if every row has it. In one row, it means that a text was split.
         usual = max(widths, key=lambda width: (widths[width], -width), default=0)
         for (width, spills), line in first.items():
@@ -125,26 +130,40 @@ def _find_layout(lines: list[str], table: Table, columns: Columns, delimiters: s
     """Take the delimiter that gives a header with the right columns, and most rows of its width."""
     found = []
     for delimiter in delimiters:
-        if top := list(islice(_loosely(lines, delimiter), HEADER_WITHIN)):
+        if top := top_of(_loosely(lines, delimiter)):
             header = columns.find_header(top)
             alike = sum(len(cells) == len(header[1]) > 1 for _, cells in top)
             found.append(((columns.fits(header[1]), alike, -header[0]), delimiter, top, header))
     if not found:
         raise DataError(f"{table.name} is empty; export it again")
     _, delimiter, top, header = max(found, key=lambda each: each[0])
-    if len(header[1]) == 1:
+    if len(header[1]) == 1 and columns.labelled:
         raise DataError(
             f"{table.name} seems to have one column, {header[1][0][:60]!r}, but needs a text and a label; if it has "
             "more, name their delimiter (delimiter= in Python, delimiter: in params.yaml)"
         )
     note_title(top, header, table)
-    return _Layout(lines, delimiter, list(header[1]), header[0], columns.choose(header[1], table))
+    start, names = header[0], list(header[1])
+    if start and _has_row_names(lines, [row for row in top if row[0] > start], len(names)):
+        # R gives its row names no column name, and puts a backslash before a quote in a text.
+        names, lines = ["", *names], [re.sub(r'\\"(?!"[^\t ,;\r\n])', '""', line) for line in lines]
+    places = columns.choose(
+        names, table, lambda place: cells_at(place, (row for row in _loosely(lines, delimiter) if row[0] > start))
+    )
+    return _Layout(lines, delimiter, names, start, places, table.tool is TOOLS["SNLI and MNLI"])
+
+
+def _has_row_names(lines: list[str], rows: list[Record], width: int) -> bool:
+    """Whether each row begins with a number or quoted name of its own, and ends one field past the header."""
+    distinct = len({cells[0] for _, cells in rows}) == len(rows)
+    named = all(cells[0].isdecimal() or re.match(r'"[^"\s]+"', lines[line - 1]) for line, cells in rows)
+    longer = [cells for _, cells in rows if len(cells) > width and cells[-1].strip()]
+    return distinct and named and len(longer) > len(rows) / 2 and all(len(cells) > width for _, cells in rows)
 
 
 def _loosely(lines: list[str], delimiter: str) -> Iterator[Record]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     line = 1
     for cells in reader:
-        if filled(cells):
-            yield line, cells
+        yield line, cells
         line = reader.line_num + 1

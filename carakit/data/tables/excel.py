@@ -4,16 +4,18 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.worksheet._reader import WorkSheetParser
 
-from carakit.data.tables.columns import HEADER_WITHIN, Columns, filled, matches, note_title, pick
-from carakit.data.tables.limits import check_size
+from carakit.data.tables.columns import HEADER_WITHIN, Columns, filled, matches, read_grid, top_of
+from carakit.data.tables.limits import MAX_CELLS, check_size
 from carakit.data.tables.table import Record, Table, listed
 from carakit.errors import CarakitError, DataError
 
@@ -46,20 +48,11 @@ def read_excel(data: bytes, table: Table, columns: Columns, sheet: str | None) -
         raise DataError(
             f"{table.name} cannot be read as an .xlsx workbook ({error}); unzip it, or save it again as .xlsx or CSV"
         ) from None
-    if not (top := _top(rows)):
-        raise DataError(f"{table.name} is empty; export it again")
-    header = columns.find_header(top)
-    note_title(top, header, table)
-    places = columns.choose(header[1], table)
-    # Formatting alone makes rows exist, often down to the end of the sheet.
-    while not filled(rows[-1][1]):
-        rows.pop()
     formulas = []
-    for line, cells in pick(rows[header[0] :], header[1], places, table):
+    for place, (line, cells) in enumerate(read_grid(rows, table, columns).records):
         if cells and isinstance(label := cells[1], _NotText):
             formulas += [line] * (label.kind == "f")
-            cells = [cells[0], None if label.kind == "e" else label.shown, *cells[2:]]
-        table.records.append((line, cells))
+            table.records[place] = line, [cells[0], None if label.kind == "e" else label.shown, *cells[2:]]
     if formulas:
         found = table.count(formulas, "label{s} from a formula with no stored result")
         table.notes.append(f"read {found} as typed; to get the results, open the workbook and save it")
@@ -67,20 +60,19 @@ def read_excel(data: bytes, table: Table, columns: Columns, sheet: str | None) -
 
 
 def _read_sheet(data: bytes, table: Table, columns: Columns, sheet: str | None) -> list[Record]:
-    with _open(data, results=False) as book:
-        tops = {page.title: top for page in book.worksheets if (top := _top(_rows(page)))}
-        title = _choose_sheet(tops, table, columns, sheet)
-        rows = list(_rows(book[title]))
-    table.name += f", sheet {title!r}"
-    if any(_is_formula(cell) for _, cells in rows for cell in cells):
-        # openpyxl gives formulas or their results, not both. A script stores any text that starts with "=" as a
-        # formula with no result, so such a formula is kept as it was typed.
-        with _open(data, results=True) as book:
-            for (_, cells), results in zip(rows, _stored(book[title]), strict=True):
-                for place, result in enumerate(results[: len(cells)]):
-                    if _is_formula(cells[place]) and (result.value is not None or result.data_type != "n"):
-                        cells[place] = _value(result)
-    return list(rows)
+    with closing(openpyxl.load_workbook(io.BytesIO(data), read_only=True)) as book:
+        firsts = {page.title: list(islice(_stored(page), 10 * HEADER_WITHIN)) for page in book.worksheets}
+        tops = {title: top for title, rows in firsts.items() if (top := top_of(_grid(rows, table)))}
+        page = book[_choose_sheet(tops, table, columns, sheet)]
+        table.name += f", sheet {page.title!r}"
+        rows = dict(_stored(page))
+        if any(_is_formula(cell) for cells in rows.values() for cell in cells.values()):
+            # openpyxl gives formulas or their results, not both. A script stores any text that starts with "=" as a
+            # formula with no result, so such a formula is kept as it was typed.
+            for line, results in _stored(page, results=True):
+                own = rows.get(line, {})
+                own |= {place: result for place, result in results.items() if _is_formula(own.get(place))}
+    return _grid(list(rows.items()), table)
 
 
 def _choose_sheet(tops: dict[str, list[Record]], table: Table, columns: Columns, sheet: str | None) -> str:
@@ -103,27 +95,30 @@ def _choose_sheet(tops: dict[str, list[Record]], table: Table, columns: Columns,
     return found[0]
 
 
-def _open(data: bytes, results: bool) -> closing[Any]:
-    return closing(openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results))
+def _stored(page: Any, results: bool = False) -> Iterator[tuple[int, dict[int, Any]]]:
+    """The cells that hold a value, by row and place.
+
+    openpyxl's own rows are padded out to the last formatted cell, and end where the sheet claims to, rightly or not.
+    """
+    book = page.parent
+    with page._get_source() as xml:
+        parser = WorkSheetParser(
+            xml, page._shared_strings, results, book.epoch, book._date_formats, book._timedelta_formats
+        )
+        for line, row in parser.parse():
+            # A formula's result may be the empty text.
+            cells = [cell for cell in row if cell["value"] is not None or (results and cell["data_type"] != "n")]
+            if found := {cell["column"] - 1: _value(ReadOnlyCell(page, **cell)) for cell in cells}:
+                yield line, found
 
 
-def _stored(page: Any) -> Iterator[Any]:
-    # Some programs record a wrong size, and the rows beyond it would be lost.
-    page.reset_dimensions()
-    return page.iter_rows()
-
-
-def _rows(page: Any) -> Iterator[tuple[int, list[Any]]]:
-    for line, row in enumerate(_stored(page), 1):
-        cells = [_value(cell) for cell in row]
-        # One formatted cell far to the right pads its row with thousands of empty ones.
-        while cells and cells[-1] is None:
-            cells.pop()
-        yield line, cells
-
-
-def _top(rows: Iterable[Record]) -> list[Record]:
-    return list(islice((row for row in rows if filled(row[1])), HEADER_WITHIN))
+def _grid(rows: list[tuple[int, dict[int, Any]]], table: Table) -> list[Record]:
+    """Rows of equal length. Empty columns go, except near the left, where a user may count them."""
+    used = {place for _, cells in rows for place in cells}
+    places = sorted(used | set(range(max((place for place in used if place < 26), default=0))))
+    if len(rows) * len(places) > MAX_CELLS:
+        raise DataError(f"{table.name} is over the limit of {MAX_CELLS:,} cells; keep only the columns you need")
+    return [(line, [cells.get(place) for place in places]) for line, cells in rows]
 
 
 def _is_formula(cell: object) -> bool:

@@ -1,10 +1,11 @@
 """Which spellings are one class, and which mean that a row has no label."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence, Set
 from decimal import Decimal
+
+from carakit.data.text import composed
 
 _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(\.0*|,00?)?|[+-]?[0-9](\.[0-9]+)?e\+[01]?[0-9]")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -13,7 +14,7 @@ _MISSING = frozenset({"n/a", "na", "nan", "null", "?"})
 
 def same_label(name: str) -> str:
     """The key that all spellings of one label share: "Very good" and "very  GOOD", or "1" and "1.0"."""
-    key = unicodedata.normalize("NFKC", str(name)).casefold().replace("−", "-")
+    key = composed(str(name), "NFKC").casefold().replace("−", "-")
     # One space stays between digits, since "1 2" is not 12.
     key = re.sub(r"(?<![0-9]) | (?![0-9])", "", re.sub(r"[\s\ufeff\u200b]+", " ", key))
     if _WHOLE.fullmatch(key) and (number := Decimal(key.replace(",", "."))) == int(number):
@@ -45,7 +46,7 @@ def class_names(spellings: Counter[str], declared: Sequence[str]) -> dict[str, s
     names.pop("", None)
     tidy: Counter[str] = Counter()
     for spelling, count in spellings.items():
-        tidy[" ".join(unicodedata.normalize("NFC", spelling).split())] += count
+        tidy[" ".join(composed(spelling).split())] += count
     # The commonest spelling comes last and so wins. A tie goes to lower case, whatever the order of the rows.
     usual = {same_label(spelling): spelling for spelling in sorted(tidy, key=lambda each: (tidy[each], each))}
     for key in sorted(usual, key=lambda key: (0, Decimal(key), key) if _NUMBER.fullmatch(key) else (1, 0, key)):

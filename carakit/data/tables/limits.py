@@ -5,6 +5,10 @@ from carakit.errors import DataError
 MAX_BYTES = 2_000_000_000
 MAX_CHARACTERS = 1_000_000
 MAX_CLASSES = 1_000
+MAX_PACKED_ROWS = 20_000_000
+"""In Parquet, which can hold any number of equal rows in a few bytes."""
+MAX_CELLS = 100_000_000
+"""In a sheet: its rows that hold a value, times its columns that do."""
 
 
 def check_size(name: str, size: int, unzipped: bool = False) -> None:

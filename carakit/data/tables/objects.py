@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from carakit.data.tables.columns import Columns, column_key, matches
+from carakit.data.tables.nested import flattened, may_nest
 from carakit.data.tables.table import Table, listed
 from carakit.errors import DataError
 
@@ -28,19 +29,25 @@ def read_json(text: str, table: Table, columns: Columns) -> Table:
         table.unit, rows = "row", [(number, row) for number, (_, row) in enumerate(rows, 1)]
     if not rows:
         raise DataError(f"{table.name} is empty; export it again")
+    return read_objects(rows, table, columns)
 
-    # Rows may omit a key or spell it in their own way, so the header is the union of their layouts.
-    layouts: dict[tuple[str, ...], int] = {}
+
+def read_objects(rows: list[tuple[int, Any]], table: Table, columns: Columns) -> Table:
     for line, row in rows:
         if not isinstance(row, dict):
             raise table.broken(line, _SHAPE)
+    rows = [(line, flat) for line, row in rows for flat in (flattened(row) if may_nest(row) else [row])]
+    # Rows may omit a key or spell it in their own way, so the header is the union of their layouts.
+    layouts: dict[tuple[str, ...], int] = {}
+    for line, row in rows:
         layouts.setdefault(tuple(row), line)
     header: list[str] = []
     seen: set[str] = set()
     for layout in layouts:
         header += [name for name in layout if column_key(name) not in seen]
         seen.update(map(column_key, layout))
-    names = [header[place] for place in columns.choose(header, table)]
+    places = columns.choose(header, table, lambda place: (row.get(header[place]) for _, row in rows))
+    names = [header[place] for place in places]
 
     keys: dict[tuple[str, ...], list[str | None]] = {}
     for layout, line in layouts.items():
@@ -94,10 +101,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _unwrap(whole: dict[str, Any], table: Table, columns: Columns) -> list[Any] | None:
     """The rows of a file that is one object, as pandas and web services write. None if it is itself a row."""
     values = list(whole.values())
+    if may_nest(whole) and flattened(whole) != [whole]:
+        return None
     if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
         names = [str(name) for name in whole["columns"]]
         if all(isinstance(row, list) and len(row) == len(names) for row in whole["data"]):
-            columns.choose(names, table)
+            columns.choose(names, table, lambda place: (row[place] for row in whole["data"]))
             return [dict(zip(names, row, strict=True)) for row in whole["data"]]
     lists = [key for key, value in whole.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
     if lists and not columns.fits(list(whole)):

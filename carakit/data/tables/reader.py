@@ -1,23 +1,25 @@
 """`read` and `read_splits`: a user's own files or frames, as rows."""
 
 import os
+import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import pandas as pd
 from datasets import Dataset, DatasetDict
 
-from carakit.data.rows import make_rows, with_columns
+from carakit.data.rows import check, make_rows, with_columns
 from carakit.data.tables import files, limits
-from carakit.data.tables.cells import Part, kept, to_strings
+from carakit.data.tables.cells import Part, kept, spelled, to_strings
 from carakit.data.tables.columns import Columns
 from carakit.data.tables.delimited import read_delimited
 from carakit.data.tables.excel import read_excel
 from carakit.data.tables.frames import read_dataset, read_frame, read_parquet
 from carakit.data.tables.labels import class_names, same_label, unlabelled
+from carakit.data.tables.lines import read_lines
 from carakit.data.tables.objects import looks_like_json, read_json
 from carakit.data.tables.table import Table, listed
 from carakit.errors import DataError, SettingsError
@@ -25,16 +27,23 @@ from carakit.errors import DataError, SettingsError
 __all__ = ["Source", "read", "read_splits", "same_label"]
 
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | pd.DataFrame | Dataset
+Column: TypeAlias = str | int | None
+Texts: TypeAlias = Dataset | pd.DataFrame | Iterable[str] | Iterable[tuple[str, str]] | os.PathLike[str]
+"""Rows, a table, texts, (context, text) pairs, or a file. A string is one text, unless it ends as a file's name."""
+
+_FILE = re.compile(r".+\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx|xlsm|gz)", re.IGNORECASE)
+# `str.splitlines` would also split at form feeds and other characters that belong to the text.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def read(
     source: Source,
     *,
-    text: str | None = None,
-    label: str | None = None,
-    context: str | None = None,
-    annotator: str | None = None,
-    item: str | None = None,
+    text: Column = None,
+    label: Column = None,
+    context: Column = None,
+    annotator: Column = None,
+    item: Column = None,
     sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -43,9 +52,10 @@ def read(
 ) -> Dataset:
     """Rows from a file, a list of files, a DataFrame or a `Dataset`. Columns that are not named are guessed.
 
-    Files are CSV, TSV, JSON, JSON Lines, Parquet or Excel, gzipped or not. `context` names the first text of a
-    pair. `places` adds `source_file` and `source_line`, which say where each row came from. `annotator` and
-    `item` become string columns of those names. They, or `keep`, add `as_read`: each whole row as the source has it.
+    Files are CSV, TSV, JSON, JSON Lines, Parquet, Excel, fastText or Markdown, gzipped or not. A column is a name,
+    or a number from 0. `context` names the first text of a pair. `places` adds `source_file` and `source_line`,
+    which say where each row came from. `annotator` and `item` become string columns of those names, unasked for an
+    annotation tool's export. They, or `keep`, add `as_read`: each whole row as the source has it.
     """
     options = _Options.of(keep, text, label, context, annotator, item, sheet, encoding, delimiter)
     return _read({"train": source}, options, places)["train"]
@@ -54,11 +64,11 @@ def read(
 def read_splits(
     sources: Mapping[str, Source],
     *,
-    text: str | None = None,
-    label: str | None = None,
-    context: str | None = None,
-    annotator: str | None = None,
-    item: str | None = None,
+    text: Column = None,
+    label: Column = None,
+    context: Column = None,
+    annotator: Column = None,
+    item: Column = None,
     sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -71,12 +81,38 @@ def read_splits(
     return _read(sources, _Options.of(keep, text, label, context, annotator, item, sheet, encoding, delimiter), places)
 
 
+def texts_to_label(given: Texts, pairs: bool) -> Dataset:
+    """Rows for a trained classifier, one for each text, even an empty one. `pairs` is what it was trained on."""
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and _FILE.fullmatch(given)):
+        table = _read_file(os.fsdecode(given), _Options(Columns(labelled=False)))
+    elif isinstance(given, pd.DataFrame):
+        table = read_frame(given, Table("the DataFrame"), Columns(labelled=False))
+    elif isinstance(given, Iterable) and not isinstance(given, Dataset | Mapping):
+        each = enumerate([given] if isinstance(given, str) else given, 1)
+        rows = [
+            (n, (one[1], None, one[0]) if isinstance(one, tuple | list) and len(one) == 2 else (one,))
+            for n, one in each
+        ]
+        table = Table("the texts", records=[*rows])
+    else:
+        check(given, labelled=False, pairs=pairs)
+        return given
+    texts = [
+        spelled(table, line, cells[: len(cells) - len(table.header)])[::2] for line, cells in table.records if cells
+    ]
+    if len({len(each) for each in texts}) > 1:
+        raise DataError("give either texts or (context, text) pairs, not some of each")
+    found = Dataset.from_dict(dict(zip(["text", "context"], map(list, zip(*texts, strict=True)), strict=False)))
+    check(found, labelled=False, pairs=pairs)
+    return found
+
+
 @dataclass
 class _Options:
     columns: Columns
-    sheet: str | None
-    encoding: str | None
-    delimiter: str | None
+    sheet: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
 
     @classmethod
     def of(cls, keep: bool, *given: object) -> "_Options":
@@ -98,7 +134,7 @@ def _read(sources: Mapping[str, Source], options: _Options, places: bool) -> Dat
         _drop_unlabelled(part, markers)
     _check_pairs(parts)
 
-    spellings = Counter(cells[1] for part in leading for _, cells in part.rows)
+    spellings = Counter(cells[1] for part in leading for _, cells, _ in part.rows)
     names = class_names(spellings, declared)
     if len(names) > limits.MAX_CLASSES:
         raise limits.too_many_classes(listed([part.table.name for part in leading]))
@@ -144,7 +180,9 @@ def _read_file(path: str, options: _Options) -> Table:
     del data
     if looks_like_json(text, path):
         return read_json(text, table, options.columns)
-    return read_delimited(text, table, options.columns, options.delimiter)
+    lines = _LINE.findall(text)
+    found = None if options.delimiter not in (None, "|") else read_lines(lines, table, options.columns)
+    return found or read_delimited(lines, table, options.columns, options.delimiter)
 
 
 def _drop_unlabelled(part: Part, markers: set[str]) -> None:
@@ -178,7 +216,7 @@ def _check_classes(part: Part, names: dict[str, str], sizes: Counter[str], doubt
     """Refuse a class with no training rows, and point out those that may not be meant as classes."""
     table = part.table
     first: dict[str, tuple[int, str]] = {}
-    for line, cells in part.rows:
+    for line, cells, _ in part.rows:
         first.setdefault(part.keys[cells[1]], (line, cells[1]))
     for key, (line, spelling) in first.items():
         if key not in sizes:
@@ -194,18 +232,22 @@ def _check_classes(part: Part, names: dict[str, str], sizes: Counter[str], doubt
 
 
 def _rows(parts: list[Part], names: dict[str, str], places: bool) -> Dataset:
-    cells = [cells for part in parts for _, cells in part.rows]
+    cells = [cells for part in parts for _, cells, _ in part.rows]
     rows = make_rows(
         [each[0] for each in cells],
-        [names[part.keys[each[1]]] for part in parts for _, each in part.rows],
+        [names[part.keys[each[1]]] for part in parts for _, each, _ in part.rows],
         context=[each[2] for each in cells] if len(cells[0]) == 3 else None,
         names=list(names.values()),
     )
-    if parts[0].table.header:
-        whole = [(part.table, [kept(cell) for cell in part.whole[line]]) for part in parts for line, _ in part.rows]
-        ids = {role: [(row[table.ids[role]] or "").strip() for table, row in whole] for role in parts[0].table.ids}
+    if any(part.table.whole for part in parts):
+        whole = [(part.table, [kept(cell) for cell in more]) for part in parts for _, _, more in part.rows]
+        ids = {
+            role: [(row[table.ids[role]] or "").strip() if role in table.ids else "" for table, row in whole]
+            for role in ("annotator", "item")
+            if any(role in part.table.ids for part in parts)
+        }
         rows = with_columns(rows, **ids, as_read=[dict(zip(table.header, row, strict=True)) for table, row in whole])
     if not places:
         return rows
     paths = [part.path for part in parts for _ in part.rows]
-    return with_columns(rows, source_file=paths, source_line=[line for part in parts for line, _ in part.rows])
+    return with_columns(rows, source_file=paths, source_line=[line for part in parts for line, _, _ in part.rows])

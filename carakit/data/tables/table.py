@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from carakit.data.tables.tools import Tool
 from carakit.errors import DataError
 
 Record = tuple[int, Sequence[Any]]
@@ -25,9 +26,12 @@ class Table:
     records: list[Record] = field(default_factory=list)
     """The cells are text, label and, for pairs, context. An empty row has none."""
     header: list[str] = field(default_factory=list)
-    """If whole rows are kept, the names of their cells, which follow the chosen ones."""
+    """The names of further cells, which follow the chosen ones."""
+    whole: bool = False
+    """Whether those are the whole row."""
     ids: dict[str, int] = field(default_factory=dict)
-    """The places in `header` of the annotator and the item."""
+    """The places in `header` of the annotator, the item and the tool's verdict."""
+    tool: Tool = field(default_factory=Tool)
     classes: list[str] = field(default_factory=list)
     """The names of a `ClassLabel`, if the source has one."""
     notes: list[str] = field(default_factory=list)

@@ -1,0 +1,37 @@
+"""Text that has a row a line but is not delimited: fastText's files and Markdown's tables."""
+
+import re
+from itertools import pairwise
+
+from carakit.data.tables.columns import HEADER_WITHIN, Columns, read_grid
+from carakit.data.tables.table import Table
+
+_TAG = re.compile(r"(?<!\S)__label__(\S+)")
+_RULE = re.compile(r"[ \t|:+]*-[- \t|:+]*")
+_BAR = re.compile(r"(?<!\\)\|")
+
+
+def read_lines(lines: list[str], table: Table, columns: Columns) -> Table | None:
+    """None if the lines are in neither format."""
+    rows = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+    if rows and _TAG.search(rows[0][1]):
+        cells = [(number, [_TAG.sub("", line).strip(), _TAG.findall(line)]) for number, line in rows]
+        return read_grid([(0, ["text", "label"]), *cells], table, columns)
+    for place, ((_, line), (_, below)) in enumerate(pairwise(rows[:HEADER_WITHIN])):
+        header = _cells(line)
+        # A Markdown table may also stand inside one text of a CSV file.
+        if len(header) > 1 and _RULE.fullmatch(below) and (not place or columns.fits(header)):
+            body = [(number, _cells(line)) for number, line in rows[place:] if not _RULE.fullmatch(line)]
+            if prose := [number for number, cells in body if len(cells) == 1]:
+                table.notes.append(f"left out {table.count(prose, 'line{s} outside the table')}")
+            for number, each in body:
+                if len(each) not in (1, len(header)):
+                    problem = f"{len(each)} cells where the header has {len(header)}"
+                    raise table.broken(number, problem + r"; write a bar inside a text as \|")
+            return read_grid([row for row in body if len(row[1]) > 1], table, columns)
+    return None
+
+
+def _cells(line: str) -> list[str]:
+    cells = _BAR.split(line)
+    return [cell.strip().replace(r"\|", "|") for cell in cells[not cells[0] : len(cells) - (not cells[-1])]]
