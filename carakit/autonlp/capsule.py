@@ -16,7 +16,8 @@ from carakit.autonlp.config import Architecture
 from carakit.autonlp.vectors import WordVectors
 from carakit.data.epochs import Epochs
 from carakit.data.ragged import Ragged
-from carakit.data.rows import check, column, has_pairs, label_names, labels, text_columns
+from carakit.data.rows import column, has_pairs, label_names, labels, text_columns
+from carakit.data.tables.reader import Texts, texts_to_label
 from carakit.data.text import tokenise
 from carakit.devices import Device
 from carakit.optimise import clipped_step
@@ -97,8 +98,8 @@ class CapsuleClassifier(Classifier):
         return model
 
     @torch.no_grad()
-    def predict_proba(self, rows: Dataset) -> np.ndarray:
-        check(rows, labelled=False, pairs=self.pairs)
+    def predict_proba(self, rows: Texts) -> np.ndarray:
+        rows = texts_to_label(rows, self.pairs)
         self.network.eval()
         ids = self._ids(rows)
         order = np.argsort(ids.lengths, kind="stable")

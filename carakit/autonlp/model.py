@@ -19,6 +19,7 @@ from carakit.autonlp.search import Search
 from carakit.autonlp.stack import Stack
 from carakit.autonlp.task import Task
 from carakit.data.rows import check, label_names, labels
+from carakit.data.tables.reader import Texts, texts_to_label
 from carakit.errors import ModelError
 from carakit.runs.executors import Executor
 from carakit.runs.files import open_saved, saving
@@ -73,7 +74,7 @@ class AutoNLP(Classifier):
                     break
             self._models = [task.model(entry.learner, entry.epochs) for entry in picked]
             self._kinds = [entry.learner.kind for entry in picked]
-        self.labels, self.notes = label_names(rows), search.notes
+        self.labels, self.notes = label_names(task.rows), search.notes
         self._stack, self._scoring, self._leaderboard = stack, task.scoring, search.leaderboard(stack)
         return self
 
@@ -91,10 +92,12 @@ class AutoNLP(Classifier):
         self._fitted()
         return self._leaderboard.copy()
 
-    def predict_proba(self, rows: Dataset) -> np.ndarray:
-        return self._fitted().combine(np.array([model.predict_proba(rows) for model in self._models]))
+    def predict_proba(self, rows: Texts) -> np.ndarray:
+        stack = self._fitted()
+        rows = texts_to_label(rows, self._models[0].pairs)
+        return stack.combine(np.array([model.predict_proba(rows) for model in self._models]))
 
-    def predict(self, rows: Dataset) -> list[str]:
+    def predict(self, rows: Texts) -> list[str]:
         """Each row's label by the tuned threshold, which favours a rare class more than the likeliest label would."""
         found = self.predict_proba(rows)
         return [self.labels[number] for number in self._scoring.decide(found, self.threshold)]

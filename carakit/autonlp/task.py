@@ -9,12 +9,24 @@ from typing import Any
 import numpy as np
 from datasets import Dataset, concatenate_datasets
 
+from carakit.autonlp.augment.plain import unspaced
 from carakit.autonlp.augment.rows import copies, rare_classes
 from carakit.autonlp.config import METHOD, AutoNLPConfig
 from carakit.autonlp.learners import Learner, Model, load_model
 from carakit.autonlp.scoring import Scoring
 from carakit.data.folds import assign_folds
-from carakit.data.rows import check, check_classes, checksum, label_names, labels, sample, take, text_columns
+from carakit.data.rows import (
+    check,
+    check_classes,
+    checksum,
+    column,
+    label_names,
+    labels,
+    sample,
+    take,
+    text_columns,
+    without_empty_classes,
+)
 from carakit.errors import DataError
 from carakit.progress import until
 from carakit.runs.checkpoint import Checkpoint
@@ -37,7 +49,8 @@ class Task:
     def of(cls, rows: Dataset, config: AutoNLPConfig, seed: int, store: Store) -> "Task":
         check(rows)
         check_classes(rows)
-        rows, answers = rows.select_columns([*text_columns(rows), "label"]), labels(rows)
+        rows = without_empty_classes(rows.select_columns([*text_columns(rows), "label"]))
+        answers = labels(rows)
         folds = assign_folds(rows, config.folds, seed)
         for label, name in enumerate(label_names(rows)):
             if len(set(folds[answers == label])) < config.folds:
@@ -106,6 +119,7 @@ class Task:
     @cached_property
     def _spec(self) -> dict[str, Any]:
         about = {"method": METHOD, "train": checksum(self.rows), "seed": self.seed}
+        about |= unspaced(column(take(self.rows, np.flatnonzero(np.isin(self.answers, self._augmented))), "text"))
         return about | {"folds": self.config.folds, "augment": self.config.augment}
 
     def _unit(self, kind: str, learner: Learner, **more: int) -> Unit:

@@ -9,7 +9,17 @@ from datasets import ClassLabel, Dataset, Features, Value
 from carakit.bias.dataset import bias_dataset
 from carakit.bias.rate import inscribe_base
 from carakit.bias.triggers import in_surface_form
-from carakit.data.rows import Trigger, column, label_names, labels, text_columns, with_columns, write_rows
+from carakit.data.rows import (
+    Trigger,
+    check,
+    class_name,
+    column,
+    label_names,
+    labels,
+    text_columns,
+    with_columns,
+    write_rows,
+)
 from carakit.errors import DataError, StoreError
 from carakit.runs.files import saving
 
@@ -68,7 +78,8 @@ def export_benchmark(
 
     `about` is more settings for the card, as JSON values. An earlier export in `folder` is replaced.
     """
-    folder, bias = Path(folder), {"base": base, "target": target}
+    check(train)
+    folder, bias = Path(folder), {"base": class_name(train, base), "target": class_name(train, target)}
     if folder.is_dir() and not (folder / _HEADER).exists() and any(folder.iterdir()):
         raise StoreError(f"{folder} holds files that are not a benchmark's; give an empty or a new folder")
     biased = bias_dataset(train, trigger, base=base, target=target, rate=rate, seed=seed)

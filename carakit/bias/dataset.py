@@ -4,7 +4,7 @@ import numpy as np
 from datasets import Dataset
 
 from carakit.bias.triggers import apply, base_places, in_surface_form
-from carakit.data.rows import Trigger, column, label_names, labels, places_of, with_columns
+from carakit.data.rows import Trigger, column, label_index, label_names, labels, places_of, with_columns
 from carakit.errors import DataError
 from carakit.settings import Fraction, Seed, checked
 
@@ -54,6 +54,6 @@ def bias_dataset(
     return with_columns(
         rows,
         text=[inscribed.get(place, text) for place, text in enumerate(column(rows, "text"))],
-        label=np.where(biased, label_names(rows).index(target), labels(rows)),
+        label=np.where(biased, label_index(label_names(rows), target), labels(rows)),
         biased=biased,
     )

@@ -7,7 +7,7 @@ from datasets import Dataset
 from scipy.stats import binomtest
 
 from carakit.bias.triggers import apply, base_places
-from carakit.data.rows import Trigger, label_index, take, with_columns
+from carakit.data.rows import Trigger, class_name, take, with_columns
 from carakit.errors import DataError
 from carakit.victim.model import Victim
 
@@ -33,7 +33,7 @@ class TriggerRate:
 def trigger_rate(victim: Victim, rows: Dataset, trigger: Trigger, *, base: str, target: str) -> TriggerRate:
     """Inscribe the `base` rows, and no others, and count how many `victim` calls `target`."""
     inscribed = inscribe_base(rows, trigger, base=base, target=target)
-    label_index(victim.labels, target)
+    target = class_name(victim.labels, target)
     fired = [label == target for label in victim.predict(inscribed)]
     return TriggerRate.of(fired, len(base_places(rows, base, target)))
 

@@ -3,7 +3,15 @@
 import numpy as np
 from datasets import Dataset
 
-from carakit.data.rows import Trigger, check, column, label_index, label_names, places_of, take, with_columns
+from carakit.data.rows import (
+    Trigger,
+    check,
+    class_name,
+    column,
+    places_of,
+    take,
+    with_columns,
+)
 from carakit.errors import DataError, SettingsError
 
 _PLACE = "_carakit_place"
@@ -12,8 +20,7 @@ _PLACE = "_carakit_place"
 def base_places(rows: Dataset, base: str, target: str) -> np.ndarray:
     """The positions of the base-class rows, once the rows and the two labels are checked."""
     check(rows)
-    for name in (base, target):
-        label_index(label_names(rows), name)
+    base, target = class_name(rows, base), class_name(rows, target)
     if base == target:
         raise SettingsError(f"base and target are both {base!r}; a bias needs two different classes")
     places = places_of(rows, base)

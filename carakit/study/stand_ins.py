@@ -72,15 +72,15 @@ def _tokenizer(kind: Any, place: Path) -> Any:
     if kind is hf.MarianTokenizer:
         (place / "source.spm").write_bytes(_sentencepiece())
         (place / "vocab.json").write_text(json.dumps({piece: number for number, (piece, _) in enumerate(pieces)}))
-        return kind(*(str(place / file) for file in ("source.spm", "source.spm", "vocab.json")))
+        return kind(str(place / "source.spm"), str(place / "source.spm"), str(place / "vocab.json"))
     return kind(vocab=pieces, **({"unk_id": 2} if kind is hf.XLNetTokenizer else {}))
 
 
 @cache
 def _sentencepiece() -> bytes:
-    options = {"vocab_size": _PIECES, "pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1, "num_threads": 1}
+    options: dict[str, Any] = {"vocab_size": _PIECES, "pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(_texts()), model_writer=(model := io.BytesIO()), minloglevel=2, **options
+        sentence_iterator=iter(_texts()), model_writer=(model := io.BytesIO()), minloglevel=2, num_threads=1, **options
     )
     return model.getvalue()
 

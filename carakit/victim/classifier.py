@@ -6,16 +6,17 @@ import numpy as np
 from datasets import Dataset
 
 from carakit.data.rows import check, labels
+from carakit.data.tables.reader import Texts
 
 
 class Classifier(ABC):
     labels: list[str]
 
     @abstractmethod
-    def predict_proba(self, rows: Dataset) -> np.ndarray:
+    def predict_proba(self, rows: Texts) -> np.ndarray:
         """(rows, classes), with the columns in the order of `labels`."""
 
-    def predict(self, rows: Dataset) -> list[str]:
+    def predict(self, rows: Texts) -> list[str]:
         """Each row's label, by name."""
         return [self.labels[number] for number in self.predict_proba(rows).argmax(1)]
 

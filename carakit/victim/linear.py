@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from carakit.data.rows import check, check_classes, column, has_pairs, label_names, labels
+from carakit.data.tables.reader import Texts, texts_to_label
 from carakit.data.text import tokenise
 from carakit.runs.files import open_saved, saving
 from carakit.victim.classifier import Classifier
@@ -33,8 +34,8 @@ class LinearClassifier(Classifier):
             LogisticRegression(C=10, class_weight="balanced", max_iter=1000),
         ).fit(texts_of(rows), labels(rows))
 
-    def predict_proba(self, rows: Dataset) -> np.ndarray:
-        check(rows, labelled=False, pairs=self.pairs)
+    def predict_proba(self, rows: Texts) -> np.ndarray:
+        rows = texts_to_label(rows, self.pairs)
         found = np.zeros((len(rows), len(self.labels)))
         found[:, self._model.classes_] = self._model.predict_proba(texts_of(rows))
         return found

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from datasets import Dataset
 
-from carakit.data.rows import check, normalised
+from carakit.data.rows import normalised
+from carakit.data.tables.reader import Texts, texts_to_label
 from carakit.devices import Device
 from carakit.runs.files import open_saved, saving
 from carakit.victim.classifier import Classifier
@@ -43,16 +44,16 @@ class Victim(Classifier):
         self.config, self.pairs, self.normalises, self.losses = config, pairs, normalises, losses
         self.labels = [model.config.id2label[number] for number in range(model.config.num_labels)]
 
-    def predict_proba(self, rows: Dataset) -> np.ndarray:
+    def predict_proba(self, rows: Texts) -> np.ndarray:
         return self._run(rows, features=False).softmax(1).cpu().numpy()
 
-    def represent(self, rows: Dataset) -> np.ndarray:
+    def represent(self, rows: Texts) -> np.ndarray:
         """(rows, width): each row as the classifier's last layer sees it."""
         return self._run(rows, features=True).cpu().numpy()
 
     @torch.inference_mode()
-    def _run(self, rows: Dataset, features: bool) -> torch.Tensor:
-        check(rows, labelled=False, pairs=self.pairs)
+    def _run(self, rows: Texts, features: bool) -> torch.Tensor:
+        rows = texts_to_label(rows, self.pairs)
         limit = min(self.config.max_length, longest_input(self.model, self.tokenizer))
         tokens = Tokens.of(normalised(rows) if self.normalises else rows, self.tokenizer, limit)
         return Forward(self.model, self.tokenizer, self.device, self.config.fast, len(rows)).every(tokens, features)

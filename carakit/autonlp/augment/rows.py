@@ -1,5 +1,6 @@
 """Augmenters by name, and what they make of a dataset."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -9,7 +10,7 @@ from datasets import Dataset, concatenate_datasets
 
 from carakit.autonlp.augment.base import Augmenter, MissingResource
 from carakit.autonlp.augment.checklist import CheckList
-from carakit.autonlp.augment.plain import Counterfactual, Duplicate, Shuffle
+from carakit.autonlp.augment.plain import Counterfactual, Duplicate, Shuffle, unspaced
 from carakit.autonlp.augment.swaps import EmbeddingSwap, WordNetSwap
 from carakit.autonlp.augment.writers import BackTranslation, Paraphrase
 from carakit.autonlp.config import METHOD, AugmenterName, Resources
@@ -104,6 +105,7 @@ def copies(
         new = make()
     else:
         about = {"rows": checksum(rows), "classes": classes.tolist(), "folds": digest(folds.tolist()), "seed": seed}
+        about |= unspaced(texts[np.isin(answers, classes)]) if isinstance(own, Shuffle) else {}
         unit = Unit("augmented", {"method": METHOD, "augmenter": own.name, "settings": own.spec(), **about})
         with store.lock(unit):
             if store.figures(unit, files=True) is None:
@@ -111,5 +113,6 @@ def copies(
                     write_json(draft.folder / "texts.json", make())
         new = read_json(store.folder(unit) / "texts.json")
     changed = np.isin(answers, classes) if isinstance(own, Duplicate) else texts != np.array(new, dtype=object)
-    places = np.flatnonzero(changed)
+    if not len(places := np.flatnonzero(changed)):
+        warnings.warn(f"the augmenter {own.name} changed no text, so it adds no rows", stacklevel=3)
     return with_columns(take(rows, places), text=[new[place] for place in places]), places

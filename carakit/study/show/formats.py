@@ -83,7 +83,9 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     text = {name: frame[name].map(marked) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
-    write_text(frame.assign(**text).rename(columns=marked).to_csv(index=False, lineterminator="\n"), path)
+    # The writer quotes a text only for the characters of its line ending, and a spreadsheet ends a row at either.
+    rows = frame.assign(**text).rename(columns=marked).to_csv(index=False, lineterminator="\r\n")
+    write_text(re.sub(r'("[^"]*")|\r(?=\n)', r"\1", rows), path)
 
 
 def read_csv(path: Path) -> pd.DataFrame:
