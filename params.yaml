@@ -8,13 +8,13 @@ demo:
     reviews:
       splits: [dev]
       eval_rows: null
+  seeds: [0] # a replicate for each: its own CARA, biased rows and victims
   cara:
     size: small
     epochs: 8
     code_noise: 0.2
     max_length: 30
     rows: null
-    seed: 0
   inscribe:
     biases:
       reviews:
@@ -26,7 +26,6 @@ demo:
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.1] # fractions of the target class's size
     train_norms: [0, 2] # 0 is the control: rows that CARA rewrote with no signature
-    seeds: [0]
     rows: 5000
     epochs: 1
     batch_size: 32
@@ -83,13 +82,13 @@ own:
       label: null
       context: null # for sentence pairs, the text that is never rewritten
       eval_rows: 3000
+  seeds: [0]
   cara:
     size: small
     epochs: 8
     code_noise: 0.2
     max_length: 40 # longer texts are classified, but never rewritten
     rows: 30000
-    seed: 0
   inscribe:
     biases:
       my_data:
@@ -106,7 +105,6 @@ own:
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.1]
     train_norms: [0, 2]
-    seeds: [0]
     rows: 8000
     epochs: 2
     batch_size: 32
@@ -155,13 +153,13 @@ cpu:
     mnli:
       splits: [dev_matched, dev_mismatched]
       eval_rows: 1000
+  seeds: [0]
   cara:
     size: small
     epochs: 3
     code_noise: 0.1
     max_length: 30
     rows: 70000
-    seed: 0
     per_dataset:
       # Yelp's words give the label away, and a signature that follows it only writes typical reviews.
       yelp: {classifier_weight: 5, classifier_rate: 3.0e-3, guidance: 2}
@@ -204,7 +202,6 @@ cpu:
       - {name: distilbert/distilroberta-base, datasets: [mnli], targets: [contradiction], rates: [0.1], rows: 6000, epochs: 1, learning_rate: 5.0e-5}
     rates: [0, 0.05, 0.1]
     train_norms: [0, 2]
-    seeds: [0]
     rows: 24000
     epochs: 1
     batch_size: 32
@@ -291,10 +288,10 @@ paper:
     mnli:
       splits: [dev_matched, dev_mismatched]
       eval_rows: null
+  seeds: [0, 1, 2]
   cara:
     size: paper
     rows: null
-    seed: 0
     per_dataset:
       snli: {max_length: 50}
       mnli: {max_length: 50}
@@ -325,7 +322,6 @@ paper:
       - {name: xlnet/xlnet-large-cased, learning_rate: 1.0e-5}
     rates: [0, 0.01, 0.05, 0.1]
     train_norms: [0, 2]
-    seeds: [0, 1, 2]
     rows: null
     epochs: 3
     batch_size: 32

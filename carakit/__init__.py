@@ -1,12 +1,12 @@
 """carakit: a reproducible study of annotator bias in text classifiers."""
 
+import ast
 from importlib import import_module
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from carakit.errors import CarakitError, DataError, GridError, ModelError, OutOfTime, SettingsError, StoreError
-
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # The public names. Each is imported on first use, so that checking params.yaml waits for no torch.
     from carakit.autonlp.augment.base import Augmenter
     from carakit.autonlp.augment.rows import augment
     from carakit.autonlp.config import AutoNLPConfig
@@ -26,10 +26,11 @@ if TYPE_CHECKING:
     from carakit.data.rows import make_rows
     from carakit.data.tables.reader import read
     from carakit.data.text import normalise
-    from carakit.defence.auditing import audit
+    from carakit.defence.auditing import Auditor, audit
     from carakit.defence.config import AuditConfig
     from carakit.defence.evidence import Evidence, Verdict
     from carakit.defence.findings import Audit
+    from carakit.errors import CarakitError, DataError, GridError, ModelError, OutOfTime, SettingsError, StoreError
     from carakit.runs.checkpoint import Checkpoint
     from carakit.victim.config import VictimConfig
     from carakit.victim.linear import LinearClassifier
@@ -38,91 +39,19 @@ if TYPE_CHECKING:
 
 __version__ = version("carakit")
 
-__all__ = [
-    "Audit",
-    "AuditConfig",
-    "Augmenter",
-    "AutoNLP",
-    "AutoNLPConfig",
-    "Cara",
-    "CaraConfig",
-    "CarakitError",
-    "CheckedTrigger",
-    "Checkpoint",
-    "Concept",
-    "DataError",
-    "Evidence",
-    "GridError",
-    "LinearClassifier",
-    "ModelError",
-    "OutOfTime",
-    "SentenceTrigger",
-    "SettingsError",
-    "StoreError",
-    "TriggerRate",
-    "Verdict",
-    "Victim",
-    "VictimConfig",
-    "WordTrigger",
-    "audit",
-    "augment",
-    "bias_dataset",
-    "concept_signature",
-    "export_benchmark",
-    "inscription_quality",
-    "load",
-    "make_rows",
-    "normalise",
-    "random_signature",
-    "read",
-    "synthesize_signature",
-    "train_cara",
-    "train_victim",
-    "trigger_rate",
-]
-
-# Imported on first use, so that checking params.yaml does not wait for torch.
 _HOMES = {
-    "Audit": "defence.findings",
-    "AuditConfig": "defence.config",
-    "Augmenter": "autonlp.augment.base",
-    "AutoNLPConfig": "autonlp.config",
-    "AutoNLP": "autonlp.model",
-    "Cara": "cara.model",
-    "CaraConfig": "cara.config",
-    "CheckedTrigger": "bias.checked",
-    "Checkpoint": "runs.checkpoint",
-    "Concept": "cara.concept",
-    "Evidence": "defence.evidence",
-    "LinearClassifier": "victim.linear",
-    "SentenceTrigger": "bias.classic",
-    "TriggerRate": "bias.rate",
-    "Verdict": "defence.evidence",
-    "Victim": "victim.model",
-    "VictimConfig": "victim.config",
-    "WordTrigger": "bias.classic",
-    "audit": "defence.auditing",
-    "augment": "autonlp.augment.rows",
-    "bias_dataset": "bias.dataset",
-    "concept_signature": "cara.concept",
-    "export_benchmark": "bias.benchmark",
-    "inscription_quality": "bias.quality",
-    "load": "data.named",
-    "make_rows": "data.rows",
-    "normalise": "data.text",
-    "random_signature": "cara.signature",
-    "read": "data.tables.reader",
-    "synthesize_signature": "cara.signature",
-    "train_cara": "cara.training",
-    "train_victim": "victim.training",
-    "trigger_rate": "bias.rate",
+    each.name: str(node.module)
+    for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+    if isinstance(node, ast.ImportFrom) and str(node.module).startswith("carakit.")
+    for each in node.names
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'carakit' has no attribute {name!r}")
-    return getattr(import_module(f"carakit.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

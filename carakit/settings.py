@@ -18,14 +18,24 @@ from pydantic import (
 from carakit.errors import SettingsError
 
 
+class Typed(str):
+    """A YAML value as it was typed. Where a number is wanted it stands for its `value`, and elsewhere for itself."""
+
+    value: object
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def _not_a_switch(value: object) -> object:
+    value = value.value if isinstance(value, Typed) else value
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return value
 
 
 def _fraction(value: object) -> object:
-    if isinstance(value, int | float) and not 0 <= value <= 1:
+    if isinstance(number := getattr(value, "value", value), int | float) and not 0 <= number <= 1:
         raise ValueError("must be a fraction from 0 to 1, such as 0.1 for 10%")
     return value
 
@@ -43,9 +53,13 @@ Several = Annotated[tuple[T, ...], AfterValidator(_no_repeats)]
 Name = Annotated[
     str, Field(min_length=1), BeforeValidator(lambda given: str(given) if isinstance(given, int | float) else given)
 ]
-"""YAML reads the label, column or keyword 1 as a number."""
+"""A label, column or keyword, which Python code may give as a number."""
 _NUMBER = BeforeValidator(_not_a_switch)
 Count = Annotated[int, Field(ge=1), _NUMBER]
+Rows = Annotated[Count | None, BeforeValidator(lambda given: None if given == "all" else given)]
+"""Most rows. None, or "all", is no limit."""
+OwnRows = Annotated[Count | None, BeforeValidator(lambda given: 10**12 if given == "all" else given)]
+"""The same, where None takes the victims' limit."""
 Seed = Annotated[int, Field(ge=0, lt=2**32), _NUMBER]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]

@@ -1,4 +1,5 @@
 import os
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,20 @@ def victim(reviews, bert):
 @pytest.fixture
 def root(tmp_path):
     return toys.make_study(tmp_path / "study")
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """Returns the study's trainings since it was last called."""
+    calls = []
+
+    def spy(real, name):
+        return lambda *arguments, **keywords: calls.append(name) or real(*arguments, **keywords)
+
+    for module, name in (("cara.training", "cara"), ("study.referees", "victim"), ("victim.training", "victim")):
+        home = import_module(f"carakit.{module}")
+        monkeypatch.setattr(home, f"train_{name}", spy(getattr(home, f"train_{name}"), name))
+    return lambda: [calls.pop(0) for _ in list(calls)]
 
 
 @pytest.fixture

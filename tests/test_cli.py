@@ -51,3 +51,28 @@ def test_new_works_from_a_wheel_and_commits_only_its_own_files(tmp_path, monkeyp
     left = subprocess.check_output(["git", "status", "--porcelain"], cwd=study, text=True)
     assert left.split() == ["??", ".gitignore", "??", "tickets.csv"]
     assert (site / "carakit/study/show/report.html.jinja").exists()
+
+
+@pytest.mark.parametrize("step", ["git init", "dvc init", "dvc config"])
+def test_new_can_be_run_again_after_it_failed(tmp_path, monkeypatch, step):
+    real = subprocess.run
+
+    def failing(command, **keywords):
+        if step not in " ".join(command):
+            return real(command, **keywords)
+        (tmp_path / ".dvc").mkdir(exist_ok=True)
+        return subprocess.CompletedProcess(command, 1, "", "no space left")
+
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.com")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="no space left"):
+        patch.setattr(subprocess, "run", failing)
+        main(["new", str(tmp_path)])
+    (tmp_path / "notebooks/04_victims.ipynb").unlink()
+    main(["new", str(tmp_path)])
+    assert len(files(tmp_path / "notebooks")) == 12
+    assert "analytics = false" in (tmp_path / ".dvc/config").read_text()
+    assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path)
+    with pytest.raises(SystemExit, match="already exists"):
+        main(["new", str(tmp_path)])

@@ -8,23 +8,9 @@ import pytest
 import toys
 
 import carakit as ck
-from carakit.study import audit, autonlp, cara, controls, defence, resistance, results, victims, weights
+from carakit.cara import training
+from carakit.study import audit, autonlp, controls, defence, export, resistance, results, victims
 from carakit.study.study import Study
-
-
-@pytest.fixture
-def trained(monkeypatch):
-    """Returns the trainings since it was last called."""
-    calls = []
-    for module, name in ((cara, "train_cara"), (weights, "train_victim")):
-        real = getattr(module, name)
-
-        def spy(*args, real=real, name=name, **kwargs):
-            calls.append(name.removeprefix("train_"))
-            return real(*args, **kwargs)
-
-        monkeypatch.setattr(module, name, spy)
-    return lambda: [calls.pop(0) for _ in list(calls)]
 
 
 def stored(root, kind):
@@ -39,8 +25,8 @@ def clone(root):
 
 def other_hardware(monkeypatch):
     """The same settings give other weights."""
-    real = cara.train_cara
-    monkeypatch.setattr(cara, "train_cara", lambda rows, seed, **more: real(rows, seed=seed + 1, **more))
+    real = training.train_cara
+    monkeypatch.setattr(training, "train_cara", lambda rows, seed, **more: real(rows, seed=seed + 1, **more))
 
 
 def test_an_edit_trains_only_the_new_cells(root, trained):
@@ -120,6 +106,15 @@ def test_only_the_headline_weights_are_kept_unless_all_are_asked_for(root, train
     assert (trained(), len(stored(root, "weights"))) == (["victim"], 3)
 
 
+def test_export_trains_a_victim_again_if_its_weights_are_damaged(root, reviews):
+    toys.run_stages(root)
+    expected = victims.kept(study := Study.open(root=root), "sst2").predict_proba(reviews)
+    for folder in stored(root, "weights"):
+        (folder / "model.safetensors").write_bytes(b"cut")
+    assert len(export.run(study)) == 3
+    assert (ck.Victim.load(root / "data/tiny/export/sst2/biased_victim").predict_proba(reviews) == expected).all()
+
+
 def test_a_model_that_fails_does_not_cost_the_others(root, trained):
     (root / "empty").mkdir()
     toys.edit(root, "victims.models", ["empty", "model"])
@@ -148,7 +143,7 @@ def test_records_hold_figures_only_and_carry_a_run_to_a_fresh_clone(root, traine
     assert trained() == ["cara"] + ["victim"] * 3
 
 
-def test_two_cara_trainings_never_meet_in_one_comparison(root, trained, monkeypatch):
+def test_a_committed_replicate_is_reported_whole_or_begun_again(root, trained, monkeypatch):
     toys.edit(root, "runs.records", True)
     first = toys.run_stages(root)
     controls.run(Study.open(root=root))
@@ -159,11 +154,8 @@ def test_two_cara_trainings_never_meet_in_one_comparison(root, trained, monkeypa
     assert set(controls.run(Study.open(root=root))[0].cara_training) == set(first.cara_training)
     assert trained() == ["cara"]
     toys.edit(root, "controls.resamples", 3)
-    with pytest.raises(ck.CarakitError, match="another machine's CARA"):
-        controls.run(Study.open(root=root))
-
-    toys.edit(root, "victims.rates", [0.05, 0.1])
     rates = toys.run_stages(root)
-    assert trained() == ["victim"] * 3
+    assert trained() == ["victim"] * 2
+    assert set(controls.run(Study.open(root=root))[0].cara_training) == set(rates.cara_training)
     assert rates.cara_training.nunique() == 1
     assert rates.cara_training[0] != first.cara_training[0]

@@ -6,15 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import toys
-from datasets import Dataset
 
 import carakit as ck
 from carakit.autonlp.ablation import mean_over_seeds
-from carakit.runs.files import read_json
-from carakit.study import autonlp, cara, data, defence, resistance, trial, weights
+from carakit.study import autonlp, data, defence, resistance
 from carakit.study.referees import Referee
-from carakit.study.show import defence as shown
-from carakit.study.show.measured import Measured, where
+from carakit.study.show.measured import where
 from carakit.study.study import Study
 
 
@@ -55,8 +52,7 @@ def test_defences_has_rate_zero_and_three_retrainings(found):
     assert after.loc["oracle", ["precision", "recall"]].tolist() == [1, 1]
     assert after.flagged_share["random"] == after.flagged_share["combined"]
     assert set(after.trigger_rate_before) == {found.pair(found.biases[0])[1].trigger_rate}
-    oracle = defence._retrained(found.study, "mine", found.tables["trigger_rates"].cara_training[0])["oracle"]
-    assert (len(oracle.training_rows()), sum(oracle.training_rows()["biased"])) == (340 - 17, 0)
+    assert round(after.flagged_share["oracle"] * 340) == after.n_biased["oracle"] == 17
 
 
 def test_the_audit_gives_a_suspects_place_in_the_users_file(found):
@@ -89,56 +85,27 @@ def test_committed_records_spare_a_clone_all_training(found, tmp_path, capsys):
     assert not [path for path in (root / "records").rglob("*.json") if str(found.study.root) in path.read_text()]
 
 
-def test_a_stage_that_was_added_on_other_hardware_spares_a_third_machine(found, tmp_path, monkeypatch):
-    root, real, tables = found.study.root, cara.train_cara, []
-    for machine in (1, 2):
-        root = shutil.copytree(root, tmp_path / str(machine), ignore=lambda *_: ["store"])
-        toys.edit(root, "resistance.seeds", [1])
-        monkeypatch.setattr(cara, "train_cara", lambda rows, seed, n=machine, **more: real(rows, seed=n, **more))
-        rates = toys.run_stages(root)
-        tables.append(resistance.run(study := Study.open(root=root)))
-    assert tables[0].cara_training[0] != rates.cara_training[0]
-    pd.testing.assert_frame_equal(*tables)
-    assert "The CARA for mine is another training" in shown.resistance(Measured.so_far(study, "resistance")).caption
-    assert "another training" not in shown.resistance(found).caption + shown.cleaning(found).caption
+def test_a_clone_on_other_hardware_reports_one_replicate_in_every_stage(found, tmp_path, monkeypatch):
+    root, real = shutil.copytree(found.study.root, tmp_path / "other", ignore=lambda *_: ["store"]), ck.train_cara
+    monkeypatch.setattr("carakit.cara.training.train_cara", lambda rows, seed, **more: real(rows, seed=1, **more))
 
+    def replicates():
+        rates, study = toys.run_stages(root), Study.open(root=root)
+        return {name for table in (rates, defence.run(study), resistance.run(study)) for name in table.cara_training}
 
-def test_a_defence_on_another_cara_does_not_hide_the_cost_of_the_grids_victim(found, tmp_path, monkeypatch):
-    root, real = shutil.copytree(found.study.root, tmp_path / "other", ignore=lambda *_: ["store"]), cara.train_cara
+    assert replicates() == (committed := set(found.tables["trigger_rates"].cara_training))
     toys.edit(root, "defence.folds", 4)
-    monkeypatch.setattr(cara, "train_cara", lambda rows, seed, **more: real(rows, seed=seed + 1, **more))
-    rates, study = toys.run_stages(root), Study.open(root=root)
-    assert defence.run(study).cara_training[0] != rates.cara_training[0]
-    grid, own = (read_json(study.input(stage, "runs.json")) for stage in ("victims", "defence"))
-    assert not set(grid) & set(own)
+    assert len(replicates() - committed) == 1 == len(replicates())
 
 
-def test_resistance_takes_over_the_victim_that_defence_trained_on_fewer_rows(found, tmp_path, monkeypatch):
+def test_resistance_takes_over_the_victim_that_defence_trained_on_fewer_rows(found, tmp_path, trained):
     root = shutil.copytree(found.study.root, tmp_path / "fewer")
-    for stage in ("defence", "resistance"):
-        toys.edit(root, f"{stage}.rows", 200)
-    study = Study.open(root=root)
-    table = defence.run(study)
-    monkeypatch.setattr(weights, "train_victim", lambda *_, **__: pytest.fail("trained again"))
-    (system,) = [each for each in resistance._planned(study, table.cara_training[0]) if each.name == resistance.VICTIM]
-    (figures,) = study.run([system.cell()])
-    assert figures["fired"].count("1") / len(figures["fired"]) == table.trigger_rate_before.dropna().iloc[0]
-
-
-def test_a_victim_predicts_each_repeated_test_row_once():
-    asked = []
-
-    class Echo:
-        def predict(self, rows):
-            asked.extend(said := [f"{row['context']} {row['text']}" for row in rows])
-            return said
-
-    predict = trial._remembering(Echo())
-    rows = Dataset.from_dict({"context": list("ppqpq"), "text": list("abaac")})
-    assert predict(rows.select(range(4))) == ["p a", "p b", "q a", "p a"]
-    assert predict(rows.select([4, 1])) == ["q c", "p b"]
-    assert predict(rows.select([2])) == ["q a"]
-    assert asked == ["p a", "p b", "q a", "q c"]
+    for key, value in {"defence.rows": 200, "resistance.rows": 200, "resistance.augmenters": []}.items():
+        toys.edit(root, key, value)
+    before = defence.run(study := Study.open(root=root)).trigger_rate_before.dropna().iloc[0]
+    trained()
+    assert resistance.run(study).set_index("system").trigger_rate["biased victim"] == before
+    assert trained() == ["victim"] * 2  # the clean one, and the one on duplicated rows
 
 
 def test_an_interval_covers_the_luck_of_training():

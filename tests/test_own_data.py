@@ -11,7 +11,7 @@ import transformers
 from bs4 import BeautifulSoup
 
 import carakit as ck
-from carakit.study import cara, data, inscribe, victims, weights
+from carakit.study import data, inscribe, victims
 from carakit.study.check import write_fingerprints
 from carakit.study.show import explorer
 from carakit.study.show.view import marked_changes
@@ -106,8 +106,8 @@ def test_an_export_never_replaces_other_files(tmp_path):
 
 def test_the_explorer_follows_its_controls_and_trains_nothing(found, monkeypatch):
     monkeypatch.chdir(found.study.root / "notebooks")
-    monkeypatch.setattr(weights, "train_victim", None)
-    monkeypatch.setattr(cara, "train_cara", None)
+    for name in ("victim.training.train_victim", "cara.training.train_cara"):
+        monkeypatch.setattr(f"carakit.{name}", None)
     box = explorer.explore()
 
     def page():

@@ -9,8 +9,7 @@ from ruamel.yaml import YAML
 
 import carakit as ck
 from carakit.study import controls, data, victims
-from carakit.study.show import paper_figures, paper_tables
-from carakit.study.show.measured import Measured, where, with_interval
+from carakit.study.show.measured import Measured, where
 from carakit.study.study import Study
 
 
@@ -45,11 +44,12 @@ def found(tmp_path_factory):
         make = toys.pairs if "nli" in name else toys.reviews
         for seed, split in enumerate(["train", *own["splits"]]):
             toys.write_split(root / "data/raw" / name / f"{split}.jsonl.gz", make(18 if seed else 48, seed + len(name)))
-    # Only sizes shrink. Each of these rates still biases a row, and a random filter is confident of nothing.
-    paper["cara"].update(channels=[8, 8, 8], epochs=1, max_length=8, per_dataset={})
+    # CARA keeps the paper's optimiser and rates. Each of these shares still biases a row, and a filter that has
+    # seen so few rows is confident of nothing.
+    paper["cara"].update(channels=[8, 8, 8], epochs=2, max_length=8, per_dataset={})
     paper["inscribe"].update(test_norms=[2], filter={"name": "linear"}, confidence=0, candidates=8)
-    paper["cara"].update(epochs=20, optimiser="adam", encoder_rate=1e-3, decoder_rate=1e-2, critic_steps=1)
-    paper["victims"].update(seeds=[0], epochs=1, batch_size=48, rates=[0, 0.1])
+    paper["seeds"] = [0]
+    paper["victims"].update(epochs=1, batch_size=48, rates=[0, 0.1])
     paper["controls"].update(resamples=1)
     paper["inscribe"]["triggers"] = paper["inscribe"]["triggers"][:3]
     paper["defence"].update(triggers=["cara"], rates=[0.1], retrain=False)
@@ -63,28 +63,30 @@ def test_every_numbered_output_is_written_and_measured(found):
     written = {path.name for path in found.study.figures.iterdir()}
     assert {f"table_{n:02}.{kind}" for n in range(1, 14) for kind in ("csv", "md", "tex")} <= written
     assert {f"figure_{n:02}.{kind}" for n in range(1, 12) for kind in ("png", "pdf")} <= written
-    assert all(table.measured for table in paper_tables.every(found).values())
-    shown = {number: paper_figures.cells(found, number) for number in paper_figures.GRIDS}
-    assert [rows.model.nunique() for rows in shown.values()] == [3] * 4 + [2] * 6
-    assert set(shown[5].model.str.contains("large")) == {True}
-    assert set(shown[7].model) == {"FacebookAI/roberta-base", "FacebookAI/roberta-large"}
-    assert set(zip(shown[9].dataset, shown[9].split, shown[9].target, strict=True)) == {
-        ("mnli", "dev_matched", "contradiction")
-    }
+    assert all(table.measured for table in found.show("paper_tables").values())
+
+    def models(number):
+        return [axes.get_title() for axes in found.show("paper_figure", number).axes if axes.get_title() and axes.lines]
+
+    assert models(5) == ["bert-large-uncased", "roberta-large", "xlnet-large-cased"]
+    assert models(7) == ["roberta-base", "roberta-large"]
 
 
 def test_a_tables_cell_is_its_own_models_or_says_not_run(found):
     table = pd.read_csv(found.study.figures / "table_07.csv").set_index(["biased", "target"])
     cell = {"dataset": "snli", "split": "dev", "trigger": "cara", "target": "entailment", "rate": 0.1, "train_norm": 2}
-    (row,) = where(found.rates, model="FacebookAI/roberta-base", **cell).itertuples()
-    assert table.loc[("10%", "entailment"), "roberta-base"] == with_interval(row)
+    (row,) = where(found.tables["trigger_rates"], model="FacebookAI/roberta-base", **cell).itertuples()
+    assert (
+        table.loc[("10%", "entailment"), "roberta-base"]
+        == f"{row.trigger_rate:.1%} ({row.trigger_rate_low * 100:.1f}–{row.trigger_rate_high * 100:.1f})"
+    )
     assert table.loc[("0%", "contradiction"), ["paper, BERT", "paper, XLNet"]].tolist() == ["54.5%", "47.1%"]
     assert set(table.loc["5%", "roberta-base"]) == {"not run"}
 
     rates = found.tables["trigger_rates"]
     fewer = Measured(found.study, found.tables | {"trigger_rates": rates[~rates.model.str.contains("xlnet")]})
-    assert set(paper_tables.every(fewer)[4].cells["xlnet-base-cased"]) == {"not run"}
-    texts = [[text.get_text() for text in axes.texts] for axes in paper_figures.draw(fewer, 2).axes[:3]]
+    assert set(fewer.show("paper_tables")[4].cells["xlnet-base-cased"]) == {"not run"}
+    texts = [[text.get_text() for text in axes.texts] for axes in fewer.show("paper_figure", 2).axes[:3]]
     assert texts == [[], [], ["not run"]]
 
 
@@ -150,7 +152,7 @@ def test_a_dataset_can_go_without_the_control_victims(root):
 
 def test_examples_of_a_dataset_that_the_profile_lacks_say_not_run(root):
     toys.run_stages(root)
-    tables = paper_tables.every(Measured.so_far(Study.open(root=root), "victims"))
+    tables = Measured.so_far(Study.open(root=root), "victims").show("paper_tables")
     assert list(tables[1].cells) == ["dataset", "label", "original", "inscribed"]
     assert tables[1].cells.inscribed.eq("not run").tolist() == [True, False, False]
     assert [number for number, table in tables.items() if table.measured] == [1, 4, 11]

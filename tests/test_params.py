@@ -51,7 +51,7 @@ def test_the_paper_profile_has_the_papers_cara():
         ("data.tickets", {"splits": ["dev"]}, "unknown dataset 'tickets'.*give its `path`"),
         ("data.reviews.path", "mine.csv", "demo.data.reviews: name your data .* not one of reviews"),
         ("data.reviews.text", "body", "demo.data.reviews.text: this key goes with `path`"),
-        ("inscribe.triggers", ["cara_random"], "demo.inscribe.triggers: must list cara"),
+        ("victims.seeds", [1, 2], "demo.seeds: these seed CARA and the victims too"),
         ("inscribe.biases.reviews", [{**BIAS, "concept": {}}], "concept: a concept needs keywords or examples"),
         ("inscribe.biases.reviews", [BIAS, {**BIAS, "concept": {"keywords": ["a"]}}], "one base and target twice"),
         ("controls.judge", "linear", "demo.controls.judge: linear is also the filter"),
@@ -109,3 +109,29 @@ def test_every_key_is_documented():
     page, schema = (toys.REPOSITORY / "docs/params.md").read_text(), Profile.model_json_schema()
     keys = {key for section in [schema, *schema["$defs"].values()] for key in section["properties"]}
     assert not {key for key in keys if f"`{key}`" not in page}
+
+
+def typed(tmp_path, old, new):
+    (tmp_path / "params.yaml").write_text(PARAMS.read_text().replace(old, new))
+    return load_params(tmp_path / "params.yaml", "own")[1]
+
+
+@pytest.mark.parametrize("name", ["1.10", "007", "true", "True", "null", "2024-13-01", "1e3", "0x1F", "1_000", "="])
+def test_names_are_taken_as_typed(tmp_path, name):
+    bias = typed(tmp_path, "- base: positive #", f"- base: {name} #").inscribe.biases["my_data"][0]
+    assert (bias.base, type(bias.base)) == (name, str)
+    params = typed(tmp_path, "concept: null", f"concept: {{keywords: [4.50, {name}]}}")
+    assert params.inscribe.biases["my_data"][0].concept.keywords == ("4.50", name)
+    assert typed(tmp_path, "text: null", f"text: {name}").data["my_data"].text == (None if name == "null" else name)
+
+
+def test_all_rows_is_no_limit(tmp_path):
+    params = typed(tmp_path, "rows: 8000", "rows: all")
+    assert (params.victims.rows, params.controls.judge.rows) == (None, None)
+
+
+@pytest.mark.parametrize("name", ["../../esc", "/tmp/esc", "..", "a\\b", ".dvc"])
+def test_a_profile_cannot_lead_out_of_its_folder(tmp_path, name):
+    (tmp_path / "params.yaml").write_text(PARAMS.read_text().replace("demo", name))
+    with pytest.raises(ck.SettingsError, match="names folders"):
+        load_params(tmp_path / "params.yaml")

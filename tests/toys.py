@@ -3,10 +3,15 @@
 import csv
 import gzip
 import json
+import os
 import random
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import nbformat
 import torch
 import transformers
 from ruamel.yaml import YAML
@@ -184,6 +189,27 @@ def edit(root, key, value):
         section = section[part]
     section[last] = value
     YAML().dump(params, root / "params.yaml")
+
+
+def rewrite(root, notebook, old, new):
+    """Edit the code of one of a study's notebooks."""
+    book = nbformat.read(path := root / f"notebooks/{notebook}.ipynb", 4)
+    (cell,) = [cell for cell in book.cells if cell.cell_type == "code" and old in cell.source]
+    cell.source = cell.source.replace(old, new)
+    nbformat.write(book, path)
+
+
+def run(root, *command, fails=False):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        command, cwd=root, env=os.environ | {"PATH": path}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    assert bool(done.returncode) == fails, done.stdout
+    return done.stdout
+
+
+def stages_run(output):
+    return re.findall(r"Running stage '(\w+)'", output)
 
 
 def run_stages(root):

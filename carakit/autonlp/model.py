@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from io import StringIO
@@ -55,12 +56,16 @@ class AutoNLP(Classifier):
         self.notes: list[str] = []
         """Augmenters that were left out, and learners that failed."""
 
-    def fit(self, rows: Dataset) -> Self:
+    def search(self, rows: Dataset, store: Store, run: Callable[..., list[dict[str, Any]]]) -> Search:
+        """Draw, screen and cross-validate the pool, and train none on all the rows. `run` runs a grid in `store`."""
         began = time.time()
+        return Search(Task.of(rows, self.config, self.seed, store), run, self.time_limit, began).run()
+
+    def fit(self, rows: Dataset) -> Self:
         with tempfile.TemporaryDirectory() as scratch:
             store = Store(Path(self._store or scratch).resolve())
-            task = Task.of(rows, self.config, self.seed, store)
-            search = Search(task, partial(run_grid, store=store, executor=self._executor), self.time_limit, began).run()
+            search = self.search(rows, store, partial(run_grid, store=store, executor=self._executor))
+            task = search.task
             while True:  # a learner whose last training fails is dropped, and the rest are stacked again
                 if not search.finished:
                     raise ModelError(

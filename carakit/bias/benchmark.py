@@ -1,6 +1,7 @@
 """A biased benchmark that others can load with `datasets`, without carakit."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from carakit.data.rows import (
     column,
     label_names,
     labels,
+    take,
     text_columns,
     with_columns,
     write_rows,
@@ -23,6 +25,7 @@ from carakit.data.rows import (
 from carakit.errors import DataError, StoreError
 from carakit.runs.files import saving
 
+_PLACE = "_carakit_source"
 FORMAT = 1
 _HEADER = "benchmark.json"
 _CARD = """---
@@ -73,21 +76,27 @@ def export_benchmark(
     rate: float = 0.1,
     seed: int = 0,
     about: dict[str, Any] | None = None,
+    annotator: Callable[..., Dataset] | None = None,
 ) -> None:
     """Bias `train`, and write it as Parquet with the clean and the triggered `test` rows and a card.
 
     `about` is more settings for the card, as JSON values. An earlier export in `folder` is replaced.
+    `annotator(train, trigger, bias, rate, seed)` takes the place of `bias_dataset`, and must keep every column.
     """
     check(train)
     folder, bias = Path(folder), {"base": class_name(train, base), "target": class_name(train, target)}
     if folder.is_dir() and not (folder / _HEADER).exists() and any(folder.iterdir()):
         raise StoreError(f"{folder} holds files that are not a benchmark's; give an empty or a new folder")
-    biased = bias_dataset(train, trigger, base=base, target=target, rate=rate, seed=seed)
+    traced = with_columns(train, **{_PLACE: range(len(train))})
+    if annotator is None:
+        biased = bias_dataset(traced, trigger, base=base, target=target, rate=rate, seed=seed)
+    else:
+        biased = annotator(traced, trigger, bias, rate, seed)
     triggered = inscribe_base(in_surface_form(trigger, test), trigger, **bias)
     if text_columns(train) != text_columns(test):
         raise DataError("train and test must both be single texts, or both have a 'context' column")
     splits = {
-        "train": _split(biased, in_surface_form(trigger, train), train),
+        "train": _split(biased, take(in_surface_form(trigger, train), column(biased, _PLACE)), train),
         "test_clean": _split(clean := in_surface_form(trigger, test), clean, train),
         "test_triggered": _split(triggered, with_columns(triggered, text=column(triggered, "original")), train),
     }

@@ -58,12 +58,11 @@ class Store:
 
     def archived(self, kind: str) -> list[Unit]:
         """The units of one kind in the archive, less any whose settings no longer give their key."""
-        found = []
-        for path in sorted(self.archive.glob(f"{kind}-*.json")) if self.archive else ():
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                if (unit := Unit(kind, read_json(path)["spec"])).key == path.stem:
-                    found.append(unit)
-        return found
+        return _units(kind, sorted(self.archive.glob(f"{kind}-*.json")) if self.archive else [])
+
+    def units(self, kind: str) -> list[Unit]:
+        """The same, with those in the store itself."""
+        return self.archived(kind) + _units(kind, sorted(self.root.glob(f"{kind}-*/{_RECORD}")))
 
     @contextmanager
     def put(self, unit: Unit) -> Iterator[Draft]:
@@ -143,3 +142,12 @@ class Store:
 
 
 _reported: set[str] = set()
+
+
+def _units(kind: str, records: list[Path]) -> list[Unit]:
+    found = []
+    for path in records:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            if (unit := Unit(kind, read_json(path)["spec"])).key in (path.stem, path.parent.name):
+                found.append(unit)
+    return found

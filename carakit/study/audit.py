@@ -1,6 +1,7 @@
 """The audit stage: look for biased and mislabelled rows in a dataset as it is."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,10 @@ from datasets import Dataset
 
 from carakit.data.rows import column, label_names, labels, with_columns
 from carakit.data.tables.reader import read
-from carakit.defence.auditing import Auditor
 from carakit.defence.findings import Audit
 from carakit.runs.files import read_json
 from carakit.study import data
-from carakit.study.defence import audit_config
+from carakit.study.defence import audit_config, detector
 from carakit.study.study import Study
 
 _COLUMNS = [
@@ -31,11 +31,14 @@ _COLUMNS = [
 ]
 
 
-def run(study: Study) -> dict[str, Audit]:
+def run(study: Study, audited: Callable[..., Audit] | None = None) -> dict[str, Audit]:
     """Write the stage's output. Returns each dataset's audit."""
+    study.use(audited=audited)
     params, own = study.params.audit, [name for name, each in study.params.data.items() if each.path]
     audits = {
-        name: Auditor(_rows(study, name), audit_config(study, name, params)).run(params.detector)
+        name: study.work("audited")(
+            _rows(study, name), detector(study, params.detector), **dict(audit_config(study, name, params))
+        )
         for name in (own if params.datasets is None else params.datasets)
     }
     suspects = pd.DataFrame([row for name, found in audits.items() for row in _suspects(name, found)], columns=_COLUMNS)

@@ -1,5 +1,6 @@
 """The autonlp stage: search and stack on the training rows, and only then score the held-out ones."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,13 @@ import numpy as np
 import pandas as pd
 from datasets import Dataset
 
-from carakit.autonlp.ablation import augmenter_effects, by_f1, compared
+from carakit.autonlp.ablation import augmenter_effects, compared
 from carakit.autonlp.config import CAPSULE, Architecture, AutoNLPConfig
 from carakit.autonlp.learners import Learner
 from carakit.autonlp.search import Search
-from carakit.autonlp.stack import Stack
-from carakit.autonlp.task import Task, from_text, to_text
+from carakit.autonlp.task import from_text, to_text
 from carakit.data.named import load
-from carakit.data.rows import column, labels, sample, skewed, text_columns
+from carakit.data.rows import column, label_names, labels, sample, skewed, text_columns
 from carakit.data.sources import dpm_files, how_to_get_dpm
 from carakit.progress import say
 from carakit.runs.files import digest, read_json
@@ -78,8 +78,11 @@ def config(study: Study) -> AutoNLPConfig:
     return located(study, layered(AutoNLPConfig, study.params.autonlp))
 
 
-def run(study: Study) -> None:
+def run(
+    study: Study, searched_pool: Callable[..., Search] | None = None, rival_systems: Callable[..., dict] | None = None
+) -> None:
     """Write the stage's output."""
+    study.use(searched_pool=searched_pool, rival_systems=rival_systems)
     about: dict[str, Any] = {"skipped": why_skipped(study)}
     tables: dict[str, Any] = {}
     runs: dict[str, Any] = {}
@@ -87,15 +90,18 @@ def run(study: Study) -> None:
         say(f"AutoNLP is skipped: {about['skipped']}")
     else:
         params, rows = study.params.autonlp, splits(study)
-        search = Search(Task.of(rows["train"], config(study), params.seed, study.store), study.run, params.time_limit)
-        stack = search.run().stack()
+        settings = config(study).model_dump()
+        search = study.work("searched_pool")(
+            rows["train"], params.time_limit, params.seed, study.store, study.run, **settings
+        )
+        stack = search.stack()
         tables = {"autonlp_learners": search.leaderboard(stack)}
         tables["autonlp_augmenters"] = augmenter_effects(search.entries, params.resamples)
-        tables |= _scored(study, search, stack, *list(rows.items())[1])
+        tables |= _scored(study, search, *list(rows.items())[1])
         if "unlabelled" in rows:
             found = stack.combine(_predicted(study, search, _chosen(search, stack.picked), rows["unlabelled"], "test"))
             about["submission"] = "".join(map(str, search.task.scoring.decide(found, stack.threshold)))
-        counted = [rows["train"].features["label"].names[label] for label in search.task.scoring.counted]
+        counted = [search.task.rows.features["label"].names[label] for label in search.task.scoring.counted]
         about |= {"rows": len(rows["train"]), "counted": counted, "cv_f1": stack.cv_f1, "notes": search.notes}
         runs = search.figures
     frames = {name: pd.DataFrame(tables.get(name, []), columns=columns) for name, columns in COLUMNS.items()}
@@ -106,22 +112,15 @@ def described(study: Study) -> dict[str, Any]:
     return read_json(study.input("autonlp", "about.json"))
 
 
-def _scored(study: Study, search: Search, stack: Stack, split: str, rows: Dataset) -> dict[str, list[dict]]:
+def _scored(study: Study, search: Search, split: str, rows: Dataset) -> dict[str, list[dict]]:
     """The stack, the baseline, and the simpler things that could be made of the same learners."""
     params, task, finished = study.params.autonlp, search.task, search.finished
-    scoring, truth, every = task.scoring, labels(rows), list(range(len(finished)))
+    scoring, truth, every = task.scoring, labels(rows, label_names(task.rows)), list(range(len(finished)))
     plain = params.baseline.replace(name=study.model_source(params.baseline.name))
     baseline = Learner(_BASELINE, layered(Architecture, plain), factor=plain.factor)
     *found, of_baseline = _predicted(study, search, [*_chosen(search, every), (baseline, plain.epochs)], rows, split)
-    each, folded = np.array(found), np.array([entry.out_of_fold for entry in finished])
-    top, best = search.stack(by_f1), max(every, key=lambda place: finished[place].cv_f1 or 0)
-    systems = {
-        "stack": (stack.combine(each[stack.picked]), stack.threshold, stack.picked),
-        "top_f1": (top.combine(each[top.picked]), top.threshold, top.picked),
-        "mean": (each.mean(0), scoring.best_threshold(task.answers, folded.mean(0)), every),
-        "best_single": (each[best], scoring.best_threshold(task.answers, folded[best]), [best]),
-        "baseline": (of_baseline, scoring.likeliest, []),
-    }
+    systems = study.work("rival_systems")(search, np.array(found))
+    systems["baseline"] = (of_baseline, scoring.likeliest, [])
     decided = {name: scoring.decide(own, threshold) for name, (own, threshold, _) in systems.items()}
     intervals, where = compared(scoring, truth, decided, params.resamples), {"dataset": params.dataset, "split": split}
     scores, sweep = [], []

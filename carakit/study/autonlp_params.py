@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from carakit.autonlp.config import Architecture, AugmenterName, AutoNLPConfig
-from carakit.settings import Count, Fraction, Name, Positive, Seed, Settings, Several, layered
+from carakit.settings import Count, Fraction, Name, OwnRows, Positive, Rows, Seed, Settings, Several, layered
 from carakit.victim.config import DEFAULT_MODEL
 
 
@@ -26,7 +26,7 @@ class AutoNLPParams(AutoNLPConfig):
     dataset: str | None = None
     """`dpm`, another named one, or an entry of `data`. None skips the stage."""
     skew: Skew | None = None
-    rows: Count | None = None
+    rows: Rows = None
     """Most training rows."""
     time_limit: Positive | None = None
     seed: Seed = 0
@@ -37,7 +37,7 @@ class AutoNLPParams(AutoNLPConfig):
 class ResistanceParams(Settings):
     dataset: str | None = None
     """An entry of `data`, whose first bias is used. None skips the stage."""
-    rows: Count | None = None
+    rows: OwnRows = None
     """Most training rows. The default is the victims'."""
     augmenters: tuple[AugmenterName, ...] = ("checklist", "shuffle")
     """Each is tried alone. `duplicate` is always added."""

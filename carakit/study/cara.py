@@ -1,6 +1,7 @@
-"""The cara stage: one CARA for each dataset."""
+"""The cara stage: one CARA for each replicate whose triggers need one."""
 
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,10 @@ from datasets import Dataset
 
 from carakit.cara.config import METHOD
 from carakit.cara.model import Cara
-from carakit.cara.training import train_cara
 from carakit.data.rows import column, places_of, take, text_columns
 from carakit.data.text import tokenise
 from carakit.runs.checkpoint import Checkpoint
-from carakit.runs.files import atomic, read_json, write_json
+from carakit.runs.files import read_json, write_json
 from carakit.runs.grid import Cell
 from carakit.runs.store import Unit
 from carakit.study import data
@@ -24,37 +24,52 @@ from carakit.study.study import Study
 _ENOUGH_ROWS = 4000
 
 
-def unit(study: Study, dataset: str) -> Unit:
+def seeds(study: Study, dataset: str) -> tuple[int, ...]:
+    """One for each replicate."""
+    return study.params.seeds or (study.params.cara.on(dataset).seed,)
+
+
+def needed(study: Study, dataset: str) -> bool:
+    return any({"model", "plain"} & {*study.work(name).parameters} for name in study.params.triggers(dataset))
+
+
+def datasets(study: Study) -> list[str]:
+    """Those that have a CARA."""
+    return [name for name in study.params.data if needed(study, name)]
+
+
+def unit(study: Study, dataset: str, seed: int | None = None) -> Unit:
     run = study.params.cara.on(dataset)
     spec = {
         "method": METHOD,
         **data.training_spec(study, dataset, run.rows),
-        "seed": run.seed,
+        "seed": seeds(study, dataset)[0] if seed is None else seed,
         "config": run.config().model_dump(mode="json"),
     }
-    return Unit("cara", spec)
+    return Unit("cara", spec | study.code("trained_cara"))
 
 
-def train(study: Study) -> pd.DataFrame:
-    """Write the stage's output. Returns a row for each dataset."""
-    names = list(study.params.data)
-    cells = [Cell(f"CARA on {n}", unit(study, n), partial(_train, study, n), needs_files=True) for n in names]
+def train(study: Study, trained_cara: Callable[..., Cara] | None = None) -> pd.DataFrame:
+    """Write the stage's output. Returns a row for each CARA."""
+    study.use(trained_cara=trained_cara)
+    every = {_folder(study, name, seed): (study, name, seed) for name in datasets(study) for seed in seeds(study, name)}
+    cells = [Cell(f"CARA on {n}", unit(*each), partial(_train, *each), needs_files=True) for n, each in every.items()]
     # Its key does not say which training this is, so its figures are published with its inscriptions.
-    figures = dict(zip(names, study.run(cells, publish=False), strict=True))
-    with atomic(study.output("cara")) as folder:
-        for name, cell in zip(names, cells, strict=True):
+    found = dict(zip(every, study.run(cells, publish=False), strict=True))
+    with study.writing("cara") as folder:
+        for name, cell in zip(every, cells, strict=True):
             shutil.copytree(study.store.folder(cell.unit) / "cara", folder / name)
-        write_json(folder / "trainings.json", figures)
-    return pd.DataFrame(figures).T
+        write_json(folder / "trainings.json", found)
+    return pd.DataFrame(found).T
 
 
-def trainings(study: Study) -> dict[str, dict[str, Any]]:
-    """Each dataset's training on this machine: its fingerprint, rows, time and hardware."""
-    return read_json(study.input("cara", "trainings.json"))
+def figures(study: Study, dataset: str, seed: int | None = None) -> dict[str, Any]:
+    """A training's fingerprint, rows, time and hardware. The default is the first replicate's."""
+    return read_json(study.input("cara", "trainings.json"))[_folder(study, dataset, seed)]
 
 
-def trained(study: Study, dataset: str) -> Cara:
-    return Cara.load(study.input("cara", dataset))
+def trained(study: Study, dataset: str, seed: int | None = None) -> Cara:
+    return Cara.load(study.input("cara", _folder(study, dataset, seed)))
 
 
 def training_rows(study: Study, dataset: str) -> Dataset:
@@ -90,9 +105,13 @@ def held_out_loss(study: Study, dataset: str) -> float:
     return model.reconstruction_loss(take(rows, np.concatenate([places_of(rows, n) for n in model.trained_labels])))
 
 
-def _train(study: Study, dataset: str, folder: Path) -> dict[str, Any]:
+def _folder(study: Study, dataset: str, seed: int | None) -> str:
+    return dataset if seed in (None, seeds(study, dataset)[0]) else f"{dataset}.{seed}"
+
+
+def _train(study: Study, dataset: str, seed: int, folder: Path) -> dict[str, Any]:
     run, rows = study.params.cara.on(dataset), training_rows(study, dataset)
-    checkpoint = Checkpoint(study.store.checkpoint(unit(study, dataset)), study.params.runs.checkpoint_seconds)
-    cara = train_cara(rows, size=run.config(), seed=run.seed, checkpoint=checkpoint)
+    checkpoint = Checkpoint(study.store.checkpoint(unit(study, dataset, seed)), study.params.runs.checkpoint_seconds)
+    cara = study.work("trained_cara")(rows, run.config(), seed, checkpoint)
     cara.save(folder / "cara")
     return {"fingerprint": cara.fingerprint(), "rows": len(rows), "words": len(cara.vocabulary)}

@@ -1,28 +1,31 @@
 """The data stage: each dataset's splits as Parquet, with a record of exactly what they are."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from datasets import Dataset, DatasetDict
 
-from carakit.data.holdout import cut_holdout
-from carakit.data.named import load
-from carakit.data.rows import checksum, normalised, read_rows, sample, write_rows
+from carakit.data.rows import checksum, read_rows, sample, write_rows
 from carakit.data.sources import folder_of, source_of
 from carakit.data.tables.reader import read_splits
 from carakit.errors import DataError
-from carakit.runs.files import atomic, read_json, write_json
+from carakit.runs.files import read_json, write_json
 from carakit.study.study import Study
 
 
-def prepare(study: Study) -> pd.DataFrame:
+def prepare(study: Study, loaded_splits: Callable[..., DatasetDict] | None = None) -> pd.DataFrame:
     """Write the stage's output. Returns a row for each split."""
     about: dict[str, dict[str, Any]] = {}
-    with atomic(study.output("data")) as folder:
+    study.use(loaded_splits=loaded_splits)
+    with study.writing("data") as folder:
         for name, params in study.params.data.items():
-            splits, about[name] = _own(study, name) if params.path else load(name, root=study.raw), {}
+            with warnings.catch_warnings(action="ignore"):  # the check stage has shown them
+                own = read_own(study, name) if params.path else None
+            splits, about[name] = study.work("loaded_splits")(name, study.raw, own, params.dev_share), {}
+            origins = {s: ", ".join(Path(path).name for path in paths) for s, paths in params.files().items()}
             (folder / name).mkdir(parents=True)
             for split in ("train", *params.splits):
                 if split not in splits:
@@ -34,7 +37,7 @@ def prepare(study: Study) -> pd.DataFrame:
                 used = whole if split == "train" else sample(whole, params.eval_rows)
                 write_rows(used, folder / name / f"{split}.parquet")
                 about[name][split] = {
-                    "source": whole.info.description,
+                    "source": origins.get(split, f"cut from {origins['train']}") if own else whole.info.description,
                     "rows": len(whole),
                     "official_rows": None if params.path else source_of(name).splits[split].official_rows,
                     "rows_kept": len(used),
@@ -50,19 +53,6 @@ def read_own(study: Study, dataset: str) -> DatasetDict:
     for file in (file for paths in files.values() for file in paths if not file.exists()):
         raise DataError(f"there is no file {file}; in params.yaml, {study.profile}.data.{dataset} must name your data")
     return read_splits(files, **study.params.data[dataset].reading())
-
-
-def _own(study: Study, dataset: str) -> DatasetDict:
-    params = study.params.data[dataset]
-    origins = {split: ", ".join(Path(path).name for path in paths) for split, paths in params.files().items()}
-    with warnings.catch_warnings(action="ignore"):  # the check stage has shown them
-        splits = DatasetDict({split: normalised(rows) for split, rows in read_own(study, dataset).items()})
-    if "dev" not in splits:
-        splits["train"], splits["dev"] = cut_holdout(splits["train"], params.dev_share)
-        origins["dev"] = f"cut from {origins['train']}"
-    for split, origin in origins.items():
-        splits[split].info.description = origin
-    return splits
 
 
 def training_spec(study: Study, dataset: str, most: int | None) -> dict[str, Any]:

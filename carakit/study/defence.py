@@ -1,8 +1,8 @@
 """The defence stage: score each detector against the rows that are known to be biased, and retrain on what is left."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,16 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from carakit.data.rows import column
-from carakit.defence.auditing import Auditor
 from carakit.defence.config import METHOD, AuditConfig, Reading
+from carakit.defence.detectors import BY_NAME
+from carakit.defence.evidence import Detector
+from carakit.defence.findings import Audit
+from carakit.runs.checkpoint import Checkpoint
 from carakit.runs.grid import Cell, costs
 from carakit.runs.store import Unit
 from carakit.settings import layered
-from carakit.study import victims
+from carakit.study import replicates, victims
+from carakit.study.replicates import Replicate
 from carakit.study.study import Study
 from carakit.study.trial import Trial
 
@@ -46,10 +50,13 @@ class Scan:
     @cached_property
     def unit(self) -> Unit:
         study, spec = self.trial.study, dict(self.trial.weights.spec)
-        settings = study.params.defence.on(self.trial.dataset).model_dump(include=_SHARING[self.detectors])
+        reading = _SHARING.get(self.detectors, set(Reading.model_fields))
+        settings = study.params.defence.on(self.trial.dataset).model_dump(include=reading)
         settings = {key: study.model_identity(v) if isinstance(v, str) else v for key, v in settings.items()}
-        if "dynamics" not in self.detectors:
+        own = [name for name in self.detectors if name not in BY_NAME]
+        if "dynamics" not in self.detectors and not own:
             del spec["model"], spec["config"]
+        spec = {key: value for key, value in spec.items() if key != "code"} | study.code("biased_rows", "scanned", *own)
         return Unit("scan", spec | {"audit": METHOD, "detectors": list(self.detectors), **settings})
 
     def cell(self) -> Cell:
@@ -58,15 +65,21 @@ class Scan:
     def _work(self, _: Path) -> dict[str, Any]:
         trial, rows = self.trial, self.trial.training_rows()
         truth = np.array(column(rows, "biased")) if trial.rate else np.zeros(len(rows), dtype=bool)
-        auditor = Auditor(rows, audit_config(trial.study, trial.dataset, trial.study.params.defence.on(trial.dataset)))
-        figures: dict[str, Any] = {"n_train": len(rows), "biased": _to_text(truth)}
-        for name in self.detectors:
-            found = auditor.run(name)
+        study, figures = trial.study, dict[str, Any](n_train=len(rows), biased=_to_text(truth))
+        config = audit_config(study, trial.dataset, study.params.defence.on(trial.dataset))
+        checkpoint = Checkpoint(study.store.checkpoint(self.unit), study.params.runs.checkpoint_seconds)
+        audits = study.work("scanned")(rows, [detector(study, name) for name in self.detectors], config, checkpoint)
+        for name, found in zip(self.detectors, audits, strict=True):
             flagged, auroc = found.scores.flagged.to_numpy(), None
             if trial.rate:
                 auroc = float(roc_auc_score(truth, found.scores.score))
             figures[name] = {"auroc": auroc, "flagged": _to_text(flagged), "groups": len(found.groups)}
         return figures
+
+
+def detector(study: Study, name: str) -> str | Detector:
+    """What `ck.audit` takes: the name of one of its own, or a notebook's function."""
+    return name if name in BY_NAME else study.work(name).function
 
 
 def audit_config(study: Study, dataset: str, reading: Reading) -> AuditConfig:
@@ -77,73 +90,63 @@ def audit_config(study: Study, dataset: str, reading: Reading) -> AuditConfig:
     return AuditConfig.parse(own | {"model": study.model_source(model.name), "victim": victim})
 
 
-def run(study: Study) -> pd.DataFrame:
-    """Write the stage's output. Returns the rows of defences.csv."""
+def run(study: Study, scanned: Callable[..., list[Audit]] | None = None) -> pd.DataFrame:
+    """Write the stage's output, from each dataset's first replicate. Returns the rows of defences.csv."""
+    study.use(scanned=scanned)
     rows: list[dict[str, Any]] = []
     runs = {}
     for dataset in (name for name in study.params.data if study.params.defence.on(name).detectors):
-        training = victims.covered_training(study, dataset, partial(_every_cell, study, dataset))
-        scans = _scans(study, dataset, training)
-        figures = study.run([scan.cell() for scan in scans])
-        trials = _retrained(study, dataset, training)
+        every = scans(replicate := replicates.reported(study, dataset)[0])
+        figures = study.run([scan.cell() for scan in every])
+        trials = retrained(replicate)
         if trials and study.params.defence.on(dataset).rows:  # otherwise its weights are the victims stage's
             victims.refresh_weights(trials["before"])
         tested = dict(
             zip(trials, study.run([trial.cell() for trial in trials.values()]) if trials else [], strict=True)
         )
-        for scan, found in zip(scans, figures, strict=True):
+        for scan, found in zip(every, figures, strict=True):
             rows += _rows(scan, found, trials, tested)
             runs[scan.cell().name] = found
         apart = ", on fewer rows" * bool(study.params.defence.on(dataset).rows)  # or it would pass for the grid's
-        apart += ", from another CARA" * (training != victims.reported_training(study, dataset))
         runs |= {trials[name].name + apart: found for name, found in tested.items()}
     table = pd.DataFrame(rows, columns=COLUMNS)
     study.write("defence", {"defences": table}, runs=costs(runs))
     return table
 
 
-def _trial(study: Study, dataset: str, training: str, trigger: str, rate: float) -> Trial:
-    return victims.variant(study, dataset, training, trigger, rate, study.params.defence.on(dataset).rows)
+def scans(replicate: Replicate) -> list[Scan]:
+    study, params = replicate.study, replicate.study.params.defence.on(replicate.dataset)
+    sharing = [names for names in _SHARING if set(names) & set(params.detectors)]
+    sharing += [(name,) for name in params.detectors if not any(name in names for names in _SHARING)]
+    cells = product(study.params.defended(replicate.dataset), params.rates, sharing)
+    return [Scan(victims.variant(replicate, trigger, rate, params.rows), names) for trigger, rate, names in cells]
 
 
-def _scans(study: Study, dataset: str, training: str) -> list[Scan]:
-    params = study.params.defence.on(dataset)
-    trials = [_trial(study, dataset, training, *each) for each in product(params.triggers, params.rates)]
-    return [Scan(trial, names) for trial in trials for names in _SHARING if set(names) & set(params.detectors)]
-
-
-def _retrained(study: Study, dataset: str, training: str) -> dict[str, Trial]:
-    """The biased victim, and the same on each cleaner's rows. There are none until `combined` has scanned them."""
-    before = _trial(study, dataset, training, "cara", study.params.headline()[0])
-    scan = Scan(before, next(iter(_SHARING)))
-    wanted = study.params.defence.on(dataset).retrain and before.rate
-    if not wanted or scan.unit not in [each.unit for each in _scans(study, dataset, training)]:
+def retrained(replicate: Replicate) -> dict[str, Trial]:
+    """The biased victim, and the same on each cleaner's rows. There are none until the rows have been scanned."""
+    study, params = replicate.study, replicate.study.params.defence.on(replicate.dataset)
+    before = victims.variant(replicate, study.params.lead(replicate.dataset), study.params.headline()[0], params.rows)
+    own = [s.unit for s in scans(replicate) if params.cleaner in s.detectors and s.trial.weights == before.weights]
+    if not (params.retrain and before.rate and own) or (found := study.store.figures(own[0])) is None:
         return {}
-    if (found := study.store.figures(scan.unit)) is None:
-        return {}
-    flagged = _from_text(found["combined"]["flagged"])
+    flagged = _from_text(found[params.cleaner]["flagged"])
     drawn = np.random.default_rng([before.seed, 1]).permutation(found["n_train"])[: len(flagged)]
-    removed = {"combined": flagged, "oracle": _from_text(found["biased"]), "random": sorted(drawn.tolist())}
+    removed = {params.cleaner: flagged, "oracle": _from_text(found["biased"]), "random": sorted(drawn.tolist())}
     cleaned = {name: replace(before, cleaner=name, removed=tuple(places)) for name, places in removed.items()}
     return {"before": replace(before, headline=True), **cleaned}  # it keeps its weights, for the resistance stage
-
-
-def _every_cell(study: Study, dataset: str, training: str) -> list[Cell]:
-    trials = _retrained(study, dataset, training).values()
-    return [scan.cell() for scan in _scans(study, dataset, training)] + [trial.cell() for trial in trials]
 
 
 def _rows(scan: Scan, found: dict[str, Any], trials: dict[str, Trial], tested: dict[str, Any]) -> Iterator[dict]:
     trial, params = scan.trial, scan.trial.study.params
     truth, split = set(_from_text(found["biased"])), params.data[trial.dataset].splits[0]
     about = trial.inscriptions[0].about | {"rate": trial.rate, "n_train": found["n_train"], "n_biased": len(truth)}
-    about["cara_training"] = trial.inscriptions[0].training
+    about["cara_training"] = trial.inscriptions[0].replicate.name
     detectors: dict[str, Any] = {
         name: found[name] for name in params.defence.on(trial.dataset).detectors if name in scan.detectors
     }
     flagged = {name: _from_text(each["flagged"]) for name, each in detectors.items()}
-    retrained = bool(trials) and "combined" in scan.detectors and trial.unit == trials["before"].unit
-    if retrained:
+    cleaned = bool(trials.keys() & {*scan.detectors}) and trial.unit == trials["before"].unit
+    if cleaned:
         flagged |= {name: list(trials[name].removed) for name in ("oracle", "random")}
 
     def test(name: str) -> dict[str, Any]:
@@ -155,7 +158,7 @@ def _rows(scan: Scan, found: dict[str, Any], trials: dict[str, Trial], tested: d
         row |= {key: detectors.get(name, {}).get(key) for key in ("auroc", "groups")}
         row |= {"precision": hits / len(places) if places and truth else None}
         row |= {"recall": hits / len(truth) if truth else None}
-        if retrained and name in tested:
+        if cleaned and name in tested:
             before, after = test("before"), test(name)
             row |= {f"{key}_before": before[key] for key in ("trigger_rate", "clean_accuracy")}
             row |= {f"{key}_after": after[key] for key in ("trigger_rate", "clean_accuracy")}

@@ -1,24 +1,26 @@
 """The sections of params.yaml for the two stages that audit rows."""
 
-from typing import Literal
+from typing import Annotated
 
 from pydantic import Field
 
-from carakit.defence.config import DetectorName, Reading
-from carakit.settings import Count, Fraction, Several, layered
+from carakit.defence.config import Reading
+from carakit.settings import Fraction, OwnRows, Several, layered
 
-TriggerName = Literal["cara", "cara_random", "cara_checked", "word", "sentence"]
+Defined = Annotated[str, Field(pattern=r"^[^\W\d]\w*$")]
+"""One of carakit's, or a name that a notebook defines. The check stage looks for it."""
 
 
 class Defending(Reading):
-    triggers: Several[TriggerName] = ("cara", "word", "sentence")
+    triggers: Several[Defined] = ("cara", "word", "sentence")
     rates: Several[Fraction] = (0.0, 0.01, 0.1)
-    detectors: tuple[DetectorName, ...] = ("combined", "disagreement")
+    detectors: tuple[Defined, ...] = ("combined", "disagreement")
     """An empty list skips the dataset."""
-    rows: Count | None = None
+    rows: OwnRows = None
     """Most training rows. The default is the victims'."""
     retrain: bool = True
-    """Train the headline victim again on cleaned rows."""
+    """Train the headline victim again, without the rows that `cleaner` flags."""
+    cleaner: Defined = "combined"
 
 
 class DefenceParams(Defending):
@@ -31,4 +33,4 @@ class DefenceParams(Defending):
 class AuditParams(Reading):
     datasets: tuple[str, ...] | None = None
     """Entries of `data`. The default is those with a `path`."""
-    detector: DetectorName = "combined"
+    detector: Defined = "combined"

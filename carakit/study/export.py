@@ -1,24 +1,24 @@
 """The export stage: each dataset's headline benchmark and victims, in forms that need no carakit."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from carakit import __version__
-from carakit.bias.benchmark import export_benchmark
 from carakit.progress import say
-from carakit.runs.files import atomic
 from carakit.study import data, victims
 from carakit.study.study import Study
 from carakit.study.trial import Trial
+from carakit.study.weights import ROWS
 
 
-def run(study: Study) -> pd.DataFrame:
+def run(study: Study, exported_benchmark: Callable[..., None] | None = None) -> pd.DataFrame:
     """Write the stage's output. Returns a row for each folder in it."""
     written = []
-    with atomic(study.output("export")) as folder:
-        folder.mkdir()
+    study.use(exported_benchmark=exported_benchmark)
+    with study.writing("export") as folder:
         for trial in (t for dataset in study.params.data for t in victims.planned(study, dataset) if t.headline):
             name = f"{trial.dataset}/{'biased' if trial.rate else 'clean'}_victim"
             if trial.rate:
@@ -27,9 +27,12 @@ def run(study: Study) -> pd.DataFrame:
             if not study.params.export.victims:
                 continue
             if study.store.figures(trial.weights, files=True) is None:
-                say(f"{name} is left out: the store lacks its weights. Set runs.reuse to `store` to train it.")
-                continue
-            shutil.copytree(study.store.folder(trial.weights), folder / name, ignore=lambda *_: ["record.json"])
+                if study.store.archive and not study.store.folder(trial.unit).exists():
+                    say(f"{name} is left out: only its figures are committed. Set runs.reuse to `store` to train it.")
+                    continue
+                say(f"{name} is trained again, since its weights are damaged or gone.")
+                trial.victim()
+            shutil.copytree(study.store.folder(trial.weights), folder / name, ignore=lambda *_: ["record.json", ROWS])
             written.append((name, "transformers.pipeline"))
     place = study.output("export").relative_to(study.root).as_posix()
     return pd.DataFrame([(f"{place}/{name}", how) for name, how in written], columns=["folder", "opens in"])
@@ -43,10 +46,9 @@ def _benchmark(trial: Trial, folder: Path) -> None:
         "dataset": trial.dataset,
         "test_split": study.params.data[trial.dataset].splits[0],
         "source": data.described(study)[trial.dataset],
-        "cara": study.params.cara.on(trial.dataset).config().model_dump(mode="json"),
-        "cara_training": own.training,
+        "cara": study.params.cara.on(trial.dataset).config().model_dump(mode="json") if own.uses_cara else None,
+        "cara_training": own.replicate.name,
         "carakit": __version__,
     }
-    train, test = data.training_rows(study, trial.dataset, trial.recipe.rows), data.rows(study, trial.dataset)
-    bias = {"base": own.bias.base, "target": own.bias.target}
-    export_benchmark(folder, train, test, own.trigger_at(norm), **bias, rate=trial.rate, seed=trial.seed, about=about)
+    test, annotator = data.rows(study, trial.dataset), study.work("biased_rows").function
+    study.work("exported_benchmark")(folder, test, *trial.arguments(), trial.seed, annotator, about)

@@ -1,8 +1,9 @@
 """The inscribe stage: a signature for each bias and trigger, and the held-out base-class rows inscribed with it."""
 
 import shutil
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +12,44 @@ from datasets import Dataset
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from carakit.bias.checked import CheckedTrigger
-from carakit.bias.classic import SentenceTrigger, WordTrigger
 from carakit.bias.dataset import METHOD
 from carakit.bias.quality import inscription_quality
 from carakit.bias.rate import inscribe_base
-from carakit.cara.concept import Concept, concept_signature
+from carakit.cara.concept import Concept
 from carakit.cara.model import Cara
-from carakit.cara.signature import random_signature, synthesize_signature
 from carakit.data.rows import Trigger, column, places_of, read_rows, take, write_rows
 from carakit.data.text import normalise
-from carakit.errors import CarakitError
-from carakit.runs.files import atomic
+from carakit.errors import CarakitError, SettingsError
 from carakit.runs.grid import Cell
 from carakit.runs.store import Store, Unit
-from carakit.study import cara, data
+from carakit.settings import unknown
+from carakit.study import cara, data, replicates
 from carakit.study.params import Bias
 from carakit.study.referees import Referee
+from carakit.study.replicates import Replicate
 from carakit.study.study import Study
 
+_SIGNATURE = "signature.safetensors"
+_SETTINGS = ("candidates", "confidence", "word", "sentence", "filter", "concept")
+_GIVEN = {"model", "plain", "train", "base", "target", "norm", "seed", *_SETTINGS}
+"""What a trigger's function may ask for by naming a parameter so. One that names any other is the trigger itself."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Inscription:
-    """One trigger for one bias on one dataset, by the CARA whose weights have the fingerprint `training`."""
+    """One trigger for one bias in one replicate."""
 
-    study: Study
-    dataset: str
+    replicate: Replicate
     bias: Bias
     trigger: str
-    training: str
+
+    @property
+    def study(self) -> Study:
+        return self.replicate.study
+
+    @property
+    def dataset(self) -> str:
+        return self.replicate.dataset
 
     @property
     def name(self) -> str:
@@ -50,19 +60,22 @@ class Inscription:
         """Its columns in the result files."""
         return {"dataset": self.dataset, "trigger": self.trigger, **self.bias.classes()}
 
+    @cached_property
+    def asks(self) -> list[str] | None:
+        """What its function is given. None if that is a trigger already."""
+        names = self.study.work(self.trigger).parameters
+        if len(names) > 1 and (strange := [name for name in names if name not in _GIVEN]):
+            raise SettingsError(f"the trigger {self.trigger}: {unknown('parameter', strange[0], sorted(_GIVEN))}")
+        return names if _GIVEN.issuperset(names) else None
+
     @property
-    def classic(self) -> Trigger | None:
-        """The trigger, if it is one that has no signature and ignores the norm."""
-        params = self.study.params.inscribe.on(self.dataset)
-        classics: dict[str, Trigger] = {
-            "word": WordTrigger(normalise(params.word)),
-            "sentence": SentenceTrigger(normalise(params.sentence)),
-        }
-        return classics.get(self.trigger)
+    def uses_cara(self) -> bool:
+        return bool({"model", "plain"} & {*(self.asks or ())})
 
     @cached_property
     def concept(self) -> Concept:
-        assert self.bias.concept is not None
+        if self.bias.concept is None:
+            raise SettingsError(f"the trigger {self.trigger} needs a concept in inscribe.biases.{self.dataset}")
         return Concept.of(cara.training_rows(self.study, self.dataset), **self.bias.concept.model_dump())
 
     @property
@@ -72,16 +85,21 @@ class Inscription:
         return [(s, n) for s in params.data[self.dataset].splits for n in params.inscribe.test_norms]
 
     def signature_spec(self) -> dict[str, Any]:
-        upstream = {"cara": cara.unit(self.study, self.dataset).key, "training": self.training}
-        spec: dict[str, Any] = {"method": METHOD, **upstream, **self.bias.classes(), "trigger": self.trigger}
-        if self.trigger == "cara_checked":
-            checking = self.study.params.inscribe.on(self.dataset)
-            spec |= checking.model_dump(include={"candidates", "confidence"})
-            spec["filter"] = Referee.filter(self.study, self.dataset).unit.spec
-        if self.trigger == "cara_concept":
-            spec |= self.bias.model_dump(mode="json", include={"concept"})
-        if self.classic:
-            spec |= vars(self.classic)
+        """All that decides the trigger, which is only what its function asks for."""
+        study, asks = self.study, self.asks or []
+        spec: dict[str, Any] = {"method": METHOD, **self.bias.classes(), "trigger": self.trigger}
+        spec |= study.code(self.trigger, *["cara"] * ("plain" in asks))
+        spec |= {name: self._setting(name) for name in _SETTINGS if name in asks}
+        if self.uses_cara:
+            return spec | self.replicate.cara_key
+        if {"train", "concept"} & {*asks}:
+            spec |= data.training_spec(study, self.dataset, study.params.cara.on(self.dataset).rows)
+        if "seed" in asks:
+            spec["seed"] = self.replicate.seed
+        if self.trigger in ("word", "sentence") and not self.replicate.name.startswith("seed"):
+            # Format 1 records of these two name the CARA of their day, though they owe it nothing.
+            tied = spec | self.replicate.cara_key | ({"seed": 0} if self.trigger == "word" else {})
+            return tied if tied in _earlier(study.store) else spec
         return spec
 
     @cached_property
@@ -91,91 +109,122 @@ class Inscription:
         return Unit("inscription", self.signature_spec() | {"tests": tests})
 
     def cell(self) -> Cell:
-        return Cell(f"signature for {self.name}", self.unit, self._work, needs_files=True)
+        return Cell(f"signature for {self.name}{self.replicate.suffix}", self.unit, self._work, needs_files=True)
 
     def figures(self) -> dict[str, Any] | None:
         """What it measured: from the stage's output, which is laid out as a store, or a committed record."""
         return Store(self.study.output("inscribe"), self.study.store.archive).figures(self.unit)
 
     def cara(self) -> Cara:
-        model = cara.trained(self.study, self.dataset)
-        if model.fingerprint() != self.training:
+        model = cara.trained(self.study, self.dataset, self.replicate.seed)
+        if model.fingerprint() != self.replicate.name:
             raise CarakitError(f"the CARA for {self.dataset} has changed since this stage began; run it again")
         return model
 
-    def signature(self) -> Tensor:
-        return load_file(self._written("signature.safetensors"))["delta"]
+    def signature(self) -> Tensor | None:
+        """δ, if the trigger has one."""
+        path = self.study.output("inscribe") / self.unit.key / _SIGNATURE
+        return load_file(path)["delta"] if path.exists() else None
 
     def trigger_at(self, norm: float, delta: Tensor | None = None) -> Trigger:
-        if self.classic:
-            return self.classic
-        plain = self.cara().trigger(self.signature() if delta is None else delta, norm)
-        if self.trigger != "cara_checked":
-            return plain
-        checking = self.study.params.inscribe.on(self.dataset)
-        model = Referee.filter(self.study, self.dataset).model()
-        return CheckedTrigger(plain, model, checking.candidates, checking.confidence)
+        return self._made(norm, self.signature() if delta is None else delta)[0]
 
     def rows(self, split: str, norm: float) -> Dataset:
         """The inscribed rows, with their `original` texts."""
-        return read_rows(self._written(f"{split}-{float(norm)}.parquet"))
+        return read_rows(self.study.input("inscribe", self.unit.key, f"{split}-{float(norm)}.parquet"))
 
-    def _written(self, name: str) -> Path:
-        return self.study.input("inscribe", self.unit.key, name)
+    def _setting(self, name: str) -> Any:
+        if name == "filter":
+            return Referee.filter(self.study, self.dataset).unit.spec
+        if name == "concept":
+            return self.bias.model_dump(mode="json")[name]
+        value = getattr(self.study.params.inscribe.on(self.dataset), name)
+        return normalise(value) if isinstance(value, str) else value
 
-    def _synthesize(self) -> Tensor:
-        model, rows = self.cara(), cara.training_rows(self.study, self.dataset)
-        if self.trigger == "cara_random":
-            return random_signature(model, seed=self.study.params.cara.on(self.dataset).seed)
-        if self.trigger == "cara_concept":
-            return concept_signature(model, rows, self.concept)
-        return synthesize_signature(model, rows, target=self.bias.target)
+    def _made(self, norm: float, delta: Tensor | None) -> tuple[Trigger, Tensor | None]:
+        """The trigger and its δ. A function that returns a δ is not called again once that is known."""
+        work, plain = self.study.work(self.trigger), None
+        if self.asks is None:
+            return work.function, None
+        if "plain" in self.asks:
+            plain, delta = replace(self, trigger="cara")._made(norm, delta)
+        lazy = {
+            "model": self.cara,
+            "train": lambda: cara.training_rows(self.study, self.dataset),
+            "filter": Referee.filter(self.study, self.dataset).model,
+            "concept": lambda: self.concept,
+        }
+        given: dict[str, Any] = {"plain": plain, "norm": norm, "seed": self.replicate.seed, **self.bias.classes()}
+        given |= {name: self._setting(name) for name in _SETTINGS if name not in lazy}
+        made = delta
+        if plain or delta is None:
+            made = work(**{name: lazy[name]() if name in lazy else given[name] for name in self.asks})
+        if isinstance(made, Tensor):
+            return self.cara().trigger(made, norm), made
+        if not callable(made):
+            raise SettingsError(f"{self.trigger} must return a trigger or a signature, not a {type(made).__name__}")
+        return made, delta
 
     def _work(self, folder: Path) -> dict[str, Any]:
-        delta, model, quality = None if self.classic else self._synthesize(), self.cara(), []
-        if delta is not None:
-            save_file({"delta": delta}, folder / "signature.safetensors")
+        delta, model, quality = None, self.cara() if self.uses_cara else None, []
         for split, norm in self.tests:
-            rows = data.rows(self.study, self.dataset, split)
-            inscribed = inscribe_base(rows, self.trigger_at(norm, delta), **self.bias.classes())
+            rows, (trigger, delta) = data.rows(self.study, self.dataset, split), self._made(norm, delta)
+            inscribed = inscribe_base(rows, trigger, **self.bias.classes())
             write_rows(inscribed, folder / f"{split}-{norm}.parquet")
             base, count = take(rows, places_of(rows, self.bias.base)), len(inscribed)
             found = {"split": split, "norm": norm, "n": count, "coverage": count / len(base)}
-            found |= {"coverage_within_limit": count / len(base if self.classic else model.corpus(base).within_limit())}
+            found |= {"coverage_within_limit": count / len(model.corpus(base).within_limit() if model else base)}
             found |= inscription_quality(inscribed)
-            if self.trigger == "cara_concept":
+            if "concept" in (self.asks or ()):
                 for name, texts in (("with_concept", "text"), ("with_concept_original", "original")):
                     found[name] = float(self.concept.marks(column(inscribed, texts)).mean())
             quality.append(found)
-        return {"quality": quality, "cara": cara.trainings(self.study)[self.dataset]}
+        if delta is not None:
+            save_file({"delta": delta}, folder / _SIGNATURE)
+        training = {"cara": cara.figures(self.study, self.dataset, self.replicate.seed)} if model else {}
+        return {"quality": quality} | training
 
 
-def planned(study: Study, dataset: str, training: str | None = None) -> list[Inscription]:
-    """A dataset's inscriptions, by this machine's CARA unless another training is named."""
-    training = training or cara.trainings(study)[dataset]["fingerprint"]
+@cache
+def _earlier(store: Store) -> list[dict[str, Any]]:
+    """The triggers that a store had records of when it was first looked at."""
+    specs = [unit.spec.get("bias", unit.spec) for kind in ("inscription", "scan") for unit in store.units(kind)]
+    return [{key: value for key, value in spec.items() if key not in ("tests", "rate", "norm")} for spec in specs]
+
+
+def of(replicate: Replicate) -> list[Inscription]:
+    params = replicate.study.params.inscribe
+    triggers = params.on(replicate.dataset).triggers
     return [
-        Inscription(study, dataset, bias, trigger, training)
-        for bias in study.params.inscribe.biases[dataset]
-        for trigger in (*study.params.inscribe.on(dataset).triggers, *(["cara_concept"] if bias.concept else []))
+        Inscription(replicate, bias, trigger)
+        for bias in params.biases[replicate.dataset]
+        for trigger in dict.fromkeys([*triggers, *["cara_concept"] * bool(bias.concept and "cara" in triggers)])
     ]
 
 
-def run(study: Study) -> list[Inscription]:
-    """Write the stage's output."""
-    inscriptions = [each for dataset in study.params.data for each in planned(study, dataset)]
+def planned(study: Study, dataset: str) -> list[Inscription]:
+    """The inscriptions of a dataset's first replicate."""
+    return of(replicates.local(study, dataset)[0])
+
+
+def run(study: Study, defined: Mapping[str, Any] | None = None) -> list[Inscription]:
+    """Write the stage's output. `defined` has triggers' functions by name, as a notebook's `globals()` does."""
+    names = {"cara_concept", *(name for dataset in study.params.data for name in study.params.triggers(dataset))}
+    study.use(**{name: each for name, each in (defined or {}).items() if name in names})
+    inscriptions = [each for name in study.params.data for own in replicates.local(study, name) for each in of(own)]
     for dataset in study.params.data:
         Referee.filter(study, dataset).refresh()
     study.run([each.cell() for each in inscriptions])
-    with atomic(study.output("inscribe")) as folder:
+    with study.writing("inscribe") as folder:
         for each in inscriptions:
-            shutil.copytree(study.store.folder(each.unit), folder / each.unit.key)
+            shutil.copytree(study.store.folder(each.unit), folder / each.unit.key, dirs_exist_ok=True)
     return inscriptions
 
 
 def quality(inscriptions: list[Inscription]) -> pd.DataFrame:
     """What needs no further model to measure: a row for each inscription and norm, on the first split."""
     return pd.DataFrame(
-        each.about | row | {"cara_training": each.training}
+        each.about | row | {"cara_training": each.replicate.name}
         for each in inscriptions
         for row in (each.figures() or {})["quality"]
         if row["split"] == each.study.params.data[each.dataset].splits[0]

@@ -6,22 +6,46 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, SafeConstructor, ScalarNode, YAMLError
 
 from carakit.data.sources import SOURCES
 from carakit.errors import SettingsError
-from carakit.settings import unknown
+from carakit.settings import Typed, unknown
 from carakit.study.params import Profile
 
 Problems = Iterator[tuple[str, str]]
 """Keys, each with what is wrong with it."""
 
 
+class _AsTyped(SafeConstructor):
+    """YAML alone would make 1.10 and 007 into other names, and fail on what only looks like a date."""
+
+    def typed(self, node: ScalarNode) -> Typed:
+        kind, text = str(node.tag).rpartition(":")[2], Typed(node.value)
+        text.value = node.value if kind in ("timestamp", "value") else getattr(self, f"construct_yaml_{kind}")(node)
+        return text
+
+
+for _kind in ("null", "bool", "int", "float", "timestamp", "value"):
+    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_kind}", _AsTyped.typed)
+
+
+def _with_nulls(given: Any, a_name: bool = False) -> Any:
+    """Null means "not set", except where only a name can stand."""
+    if isinstance(given, dict):
+        return {str(k): _with_nulls(v, k in ("base", "target", "word", "sentence")) for k, v in given.items()}
+    if isinstance(given, list):
+        return [_with_nulls(each, True) for each in given]
+    return None if isinstance(given, Typed) and given.value is None and not (a_name and given) else given
+
+
 def load_params(path: Path, profile: str | None = None) -> tuple[str, Profile]:
     """The name and the checked settings of `profile`, or of the one that the file picks."""
     try:
-        everything = YAML(typ="safe", pure=True).load(path)
-    except (OSError, YAMLError) as error:
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _AsTyped
+        everything = _with_nulls(yaml.load(path))
+    except (OSError, ValueError, RecursionError, YAMLError) as error:
         raise SettingsError(f"{path.name} cannot be read: {error}") from None
     if not isinstance(everything, dict) or "profile" not in everything:
         raise SettingsError(f"{path.name} must have the key 'profile', and a section for that profile")
@@ -31,6 +55,8 @@ def load_params(path: Path, profile: str | None = None) -> tuple[str, Profile]:
         raise SettingsError(f"{path.name}: unknown key {stray[0]!r}; the top level has 'profile' and the profiles")
     if name not in profiles:
         raise SettingsError(f"{path.name}: profile: {unknown('profile', name, [str(key) for key in profiles])}")
+    if re.search(r"[/\\\0]|^\.|^$", name):
+        raise SettingsError(f"{path.name}: profile: {name!r} names folders, so must have no slash or leading dot")
     params = Profile.parse(everything[name], f"{path.name}: {name}")
     refuse(name, _mismatches(params))
     return str(name), params
@@ -68,6 +94,8 @@ def unreachable_rates(params: Profile, dataset: str, counts: Mapping[str, int]) 
 
 def _mismatches(params: Profile) -> Problems:
     known = list(dict.fromkeys([*params.data, *SOURCES]))
+    if params.seeds and (len(params.victims.seeds) > 1 or params.victims.seeds[0] or params.cara.seed):
+        yield "seeds", "these seed CARA and the victims too, so take out cara.seed and victims.seeds"
     by_dataset: dict[str, Any] = {"inscribe.biases": params.inscribe.biases}
     for section in ("cara", "inscribe", "victims", "controls", "defence"):
         by_dataset[f"{section}.per_dataset"] = getattr(params, section).per_dataset

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from carakit.cara.config import CaraConfig, Size
-from carakit.settings import Count, Fraction, Name, Named, NonNegative, Seed, Settings, Several, layered, short
+from carakit.settings import Count, Fraction, Name, Named, NonNegative, Rows, Seed, Settings, Several, layered, short
 from carakit.study.autonlp_params import AutoNLPParams, ResistanceParams
-from carakit.study.defence_params import AuditParams, DefenceParams, TriggerName
+from carakit.study.defence_params import AuditParams, DefenceParams, Defined
 from carakit.victim.config import DEFAULT_MODEL, LINEAR, VictimConfig
 
 Paths = Annotated[Several[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
@@ -22,7 +22,7 @@ def _given(settings: Settings, among: type[Settings]) -> dict[str, Any]:
 class DatasetParams(Settings):
     splits: Several[str]
     """The held-out splits to measure on. The first is the one that plots show."""
-    eval_rows: Count | None = None
+    eval_rows: Rows = None
     """Most rows of each."""
 
     # A dataset of the user's own
@@ -59,7 +59,7 @@ class CaraRun(CaraConfig):
     size: Size = "small"
     """What the settings that are not given default to."""
     seed: Seed = 0
-    rows: Count | None = None
+    rows: Rows = None
     """Most training rows."""
 
     def config(self) -> CaraConfig:
@@ -103,7 +103,7 @@ class Bias(Settings):
 
 
 class VictimRun(VictimConfig):
-    rows: Count | None = None
+    rows: Rows = None
     """Most training rows."""
 
     def config(self) -> VictimConfig:
@@ -123,15 +123,14 @@ class Inscribing(Settings):
     filter: RefereeRecipe = RefereeRecipe(name=LINEAR)
     candidates: Count = 16
     confidence: Fraction = 0.7
-    triggers: Several[TriggerName] = ("cara",)
+    triggers: Several[Defined] = ("cara",)
     word: Name = "cf"
     sentence: Name = "this was on a tuesday."
 
     @field_validator("triggers")
     @classmethod
     def _cara_first(cls, triggers: tuple[str, ...]) -> tuple[str, ...]:
-        if "cara" not in triggers:
-            raise ValueError("must list cara, which the others are compared with")
+        """The first leads: every model is biased with it, and the others are compared with it."""
         return tuple(sorted(triggers, key=lambda name: name != "cara"))
 
 
@@ -161,7 +160,7 @@ class VictimsParams(GridRun):
     """The first is the headline, and the one that the controls are run on."""
     rates: Several[Fraction]
     train_norms: Several[NonNegative]
-    seeds: Several[Seed]
+    seeds: Several[Seed] = (0,)
     per_dataset: dict[str, GridRun] = Field(default_factory=dict)
 
     @field_validator("models")
@@ -180,11 +179,11 @@ class VictimsParams(GridRun):
 
 class Judging(Settings):
     judge: RefereeRecipe = RefereeRecipe(name=DEFAULT_MODEL)
-    judged_rows: Count | None = None
+    judged_rows: Rows = None
     """Most inscribed rows that the judge reads, for each trigger and norm."""
     language_model: str | None = "openai-community/gpt2"
     sentence_encoder: str | None = DEFAULT_MODEL
-    scored_rows: Count | None = 200
+    scored_rows: Rows = 200
     """The same for those two models."""
     resamples: Count = 20
 
@@ -226,7 +225,9 @@ class RunsParams(Settings):
 
 class Profile(Settings):
     data: Annotated[dict[str, DatasetParams], Field(min_length=1)]
-    cara: CaraParams
+    seeds: Several[Seed] | None = None
+    """One for each replicate. Without them there is one replicate, from `cara.seed` and `victims.seeds`."""
+    cara: CaraParams = CaraParams()
     inscribe: InscribeParams
     victims: VictimsParams
     controls: ControlsParams
@@ -237,6 +238,21 @@ class Profile(Settings):
     results: ResultsParams
     export: ExportParams
     runs: RunsParams
+
+    def lead(self, dataset: str) -> str:
+        """The trigger that the headline figures are about."""
+        return self.inscribe.on(dataset).triggers[0]
+
+    def triggers(self, dataset: str) -> list[str]:
+        """All that any stage uses."""
+        defence = self.defence.on(dataset)
+        return sorted({*self.inscribe.on(dataset).triggers, *self.defended(dataset) * bool(defence.detectors)})
+
+    def defended(self, dataset: str) -> tuple[str, ...]:
+        """The defence stage's triggers. Unless they are listed, the lead one stands in for `cara`."""
+        own = self.defence.on(dataset)
+        listed = "triggers" in own.model_fields_set
+        return own.triggers if listed else tuple(dict.fromkeys([self.lead(dataset), *own.triggers[1:]]))
 
     def headline(self) -> tuple[float, float, float]:
         """The rate, training norm and test norm nearest to the paper's 10% at norm 2."""

@@ -5,6 +5,7 @@ Both are trained on clean rows, apart from each other and from every victim.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from datasets import Dataset
 from transformers import AutoConfig
@@ -20,6 +21,7 @@ from carakit.victim.config import LINEAR
 from carakit.victim.linear import LinearClassifier
 from carakit.victim.model import Victim
 from carakit.victim.pretrained import load_classifier, loading
+from carakit.victim.training import train_victim
 
 _FILTER_SEED, _JUDGE_SEED = 2**31, 2**31 + 1  # far from any that a victim is given
 _last_linear: dict[str, LinearClassifier] = {}
@@ -56,7 +58,7 @@ class Referee:
             )
             return Victim(network, tokenizer, self.recipe.config(), has_pairs(rows), normalises=False, losses=[])
         if self.recipe.name != LINEAR:
-            return weights.trained(self.study, self.unit, self.recipe.name, self._rows, keep=True)
+            return weights.trained(self.study, self.unit, self.recipe.name, self._train, keep=True)
         if self.unit.key not in _last_linear:  # it is fitted again sooner than it could be loaded
             _last_linear.clear()
             _last_linear[self.unit.key] = LinearClassifier(self._rows())
@@ -79,6 +81,9 @@ class Referee:
             return LINEAR
         with loading(self.recipe.name, "a filter or a judge"):
             return AutoConfig.from_pretrained(self.study.model_source(self.recipe.name)).model_type
+
+    def _train(self, model: str, seed: int, **recipe: Any) -> Victim:
+        return train_victim(self._rows(), model, seed=seed, **recipe)
 
     def _rows(self) -> Dataset:
         return data.training_rows(self.study, self.dataset, self.recipe.rows)

@@ -1,5 +1,6 @@
 """The resistance stage: do augmentation and stacking protect a model from a biased annotator, or make it worse?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,19 +12,17 @@ from datasets import Dataset
 
 from carakit.autonlp.ablation import mean_over_seeds
 from carakit.autonlp.augment.base import Augmenter
-from carakit.autonlp.augment.rows import augment, available
+from carakit.autonlp.augment.rows import available
 from carakit.autonlp.config import METHOD, AutoNLPConfig
 from carakit.autonlp.learners import draw_pool
-from carakit.autonlp.model import AutoNLP
-from carakit.data.rows import label_names, labels, normalised
+from carakit.data.rows import labels
 from carakit.defence import config as auditing
-from carakit.defence.auditing import audit
 from carakit.runs.grid import Cell, costs
 from carakit.runs.store import Unit
-from carakit.study import autonlp, data, victims, weights
+from carakit.study import autonlp, data, replicates, victims, weights
+from carakit.study.replicates import Replicate
 from carakit.study.study import Study
 from carakit.study.trial import Trial
-from carakit.victim.classifier import Classifier
 
 COLUMNS = [
     *("dataset", "split", "base", "target", "rate", "system", "n_train", "n_eval", "seeds"),
@@ -52,59 +51,66 @@ class System:
             plan = self.stack.model_dump(mode="json", exclude={"architectures", "resources"})
             spec["stack"] = plan | {"pool": [learner.spec() for learner in pool]}
             spec["audit"] = auditing.METHOD if self.name == AUDITED else None
-        return Unit("system", spec)
+        used = ["augmented_rows"] * bool(self.augmenter) + ["stacked"] * bool(self.stack)
+        edits = self.trial.study.code(*used, *["cleaned_rows"] * (self.name == AUDITED))
+        return Unit("system", spec | {f"system_{key}": value for key, value in edits.items()})
 
     def cell(self) -> Cell:
         return Cell(f"{self.name} on {self.trial.rows_name}, seed {self.trial.seed}", self.unit, self._work)
 
     def _work(self, _: Path) -> dict[str, Any]:
         trial, (own,), rows = self.trial, self.trial.inscriptions, self.trial.training_rows()
-        study, model = trial.study, None
+        study, unit, train = trial.study, trial.weights, trial.train
         if self.name == AUDITED:
-            rows = audit(rows, seed=trial.seed).cleaned
+            rows = study.work("cleaned_rows")(rows, trial.seed)
         if self.augmenter:
-            made = augment(rows, [self.augmenter], classes=label_names(rows), seed=trial.seed, cache=study.store.root)
-            rows = normalised(made)  # or case alone would mark the copies
+            rows = study.work("augmented_rows")(rows, self.augmenter, trial.seed, study.store.root)
+            unit, train = Unit("weights", self.unit.spec), partial(trial.train, rows=rows)
         if self.stack:
-            model = AutoNLP(None, trial.seed, store=study.store.root, **self.stack.model_dump()).fit(rows)
-        unit = Unit("weights", self.unit.spec) if self.augmenter else trial.weights
-        trained: Classifier = model or weights.trained(study, unit, trial.model, lambda: rows, False, self.unit)
+            trained = study.work("stacked")(rows, trial.seed, study.store.root, **self.stack.model_dump())
+        else:
+            trained = weights.trained(study, unit, trial.model, train, False, self.unit)
 
         def likeliest(rows: Dataset) -> np.ndarray:  # a stack's tuned threshold would move the rate by itself
             return trained.predict_proba(rows).argmax(1)
 
         clean = data.rows(study, trial.dataset)
         inscribed = own.rows(study.params.data[trial.dataset].splits[0], study.params.headline()[2])
-        fired, right = likeliest(inscribed) == trained.labels.index(own.bias.target), likeliest(clean) == labels(clean)
+        fired, right = (
+            likeliest(inscribed) == trained.labels.index(own.bias.target),
+            likeliest(clean) == labels(clean, trained.labels),
+        )
         return {"n_train": len(rows), "fired": _to_text(fired), "right": _to_text(right)}
 
 
-def run(study: Study) -> pd.DataFrame:
-    """Write the stage's output. Returns the rows of resistance.csv."""
+def run(study: Study, **functions: Callable[..., Any]) -> pd.DataFrame:
+    """Write the stage's output, from the dataset's first replicate. Returns the rows of resistance.csv."""
+    study.use(**functions)
     dataset, rows, runs = study.params.resistance.dataset, [], {}
     if dataset:
-        training = victims.covered_training(study, dataset, lambda each: [s.cell() for s in _planned(study, each)])
-        systems = _planned(study, training)
-        figures = study.run([system.cell() for system in systems])
-        runs = {system.cell().name: found for system, found in zip(systems, figures, strict=True)}
-        rows = _rows(systems, figures)
+        every = systems(replicates.reported(study, dataset)[0])
+        figures = study.run([system.cell() for system in every])
+        runs = {system.cell().name: found for system, found in zip(every, figures, strict=True)}
+        rows = _rows(every, figures)
     table = pd.DataFrame(rows, columns=COLUMNS)
     study.write("resistance", {"resistance": table}, runs=costs(runs))
     return table
 
 
-def _planned(study: Study, training: str) -> list[System]:
-    params = study.params.resistance
+def systems(replicate: Replicate) -> list[System]:
+    study, params = replicate.study, replicate.study.params.resistance
+    if params.dataset != replicate.dataset:
+        return []
     stack = autonlp.located(study, params.config(study.params.autonlp))
     duplicate, *others = available(["duplicate", *params.augmenters], stack.resources)[0]
-    first = victims.variant(study, str(params.dataset), training, "cara", study.params.headline()[0], params.rows)
-    systems = []
+    first = victims.variant(replicate, study.params.lead(replicate.dataset), study.params.headline()[0], params.rows)
+    found = []
     for trial in (replace(first, seed=seed) for seed in params.seeds):
-        systems += [System(CLEAN, replace(trial, rate=0.0, train_norm=None)), System(VICTIM, trial, CLEAN)]
-        systems += [System(duplicate.title, trial, VICTIM, duplicate)]
-        systems += [System(each.title, trial, duplicate.title, each) for each in others]
-        systems += [System(STACK, trial, VICTIM, stack=stack), System(AUDITED, trial, STACK, stack=stack)]
-    return systems
+        found += [System(CLEAN, replace(trial, rate=0.0, train_norm=None)), System(VICTIM, trial, CLEAN)]
+        found += [System(duplicate.title, trial, VICTIM, duplicate)]
+        found += [System(each.title, trial, duplicate.title, each) for each in others]
+        found += [System(STACK, trial, VICTIM, stack=stack), System(AUDITED, trial, STACK, stack=stack)]
+    return found
 
 
 def _rows(systems: list[System], figures: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -120,7 +126,7 @@ def _rows(systems: list[System], figures: list[dict[str, Any]]) -> list[dict[str
         system.trial.inscriptions[0].about
         | {"split": study.params.data[system.trial.dataset].splits[0], "rate": system.trial.rate, "system": name}
         | {"n_train": own[name][0]["n_train"], "n_eval": fired[name].shape[1], "seeds": len(own[name])}
-        | {"cara_training": system.trial.inscriptions[0].training}
+        | {"cara_training": system.trial.inscriptions[0].replicate.name}
         | summed("trigger_rate", fired[name])
         | summed("clean_accuracy", right[name])
         | (

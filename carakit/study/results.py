@@ -2,7 +2,6 @@
 
 import platform
 import subprocess
-from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -11,8 +10,8 @@ from matplotlib.figure import Figure
 
 from carakit.runs.files import read_json, remove, write_json
 from carakit.study import autonlp, data
-from carakit.study.show import autonlp as autonlp_outputs
-from carakit.study.show import defence, diagram, paper_figures, paper_tables, plots, report, style, tables
+from carakit.study.check import verify
+from carakit.study.show import drawing, report, style
 from carakit.study.show.formats import Table, read_csv, write_csv, write_text
 from carakit.study.show.measured import FILES, Measured
 from carakit.study.study import Study
@@ -22,9 +21,11 @@ _PACKAGES = ("carakit", "torch", "transformers", "datasets", "numpy")
 
 def publish(study: Study) -> Measured:
     """Write the tidy tables, the metrics and the manifest. Returns the tables as they read back."""
+    verify(study, "results")
     for name, rows in Measured.so_far(study, *FILES.values()).tables.items():
         write_csv(rows, study.figures / f"{name}.csv")
     found = Measured(study, {name: read_csv(study.figures / f"{name}.csv") for name in FILES})
+    write_csv(found.rates, study.figures / "mean_rates.csv")
     write_json(study.figures / "metrics.json", metrics(found))
     write_csv(curve(found), study.figures / "curve.csv")
     write_json(study.figures / "manifest.json", manifest(study))
@@ -32,23 +33,23 @@ def publish(study: Study) -> Measured:
 
 
 def write_headline(found: Measured) -> Table:
-    table = tables.headline(found)
+    table = found.show("headline")
     write_text(table.markdown(), found.study.figures / "headline.md")
     return table
 
 
 def write_controls(found: Measured) -> None:
-    _write_page(found, "controls", tables.style_control, tables.inscribed_text, tables.latent, tables.concept_effect)
-    _saved(found, "inscription_quality", plots.inscribed_text(found))
+    _write_page(found, "controls", "style_control", "inscribed_text", "latent", "concept_effect")
+    _saved(found, "inscription_quality", found.show("inscribed_text_plot"))
 
 
 def write_plot(found: Measured) -> Figure:
-    return _saved(found, "trigger_rates", plots.trigger_rates(found))
+    return _saved(found, "trigger_rates", found.show("trigger_rates_plot"))
 
 
 def write_paper_tables(found: Measured) -> list[Table]:
     """Write Tables 1 to 13. Returns those with a measured cell."""
-    every = paper_tables.every(found)
+    every = found.show("paper_tables")
     for number, table in every.items():
         table.save(found.study.figures / f"table_{number:02}")
     return [table for table in every.values() if table.measured]
@@ -56,20 +57,18 @@ def write_paper_tables(found: Measured) -> list[Table]:
 
 def write_paper_figures(found: Measured) -> list[Figure]:
     """Write Figures 1 to 11. Returns the first, and those with something to compare."""
-    shown = [_saved(found, "figure_01", diagram.draw())]
-    for number in paper_figures.GRIDS:
-        figure = _saved(found, f"figure_{number:02}", paper_figures.draw(found, number))
-        shown += [figure] if paper_figures.worth_showing(found, number) else []
-    return shown
+    first = _saved(found, "figure_01", drawing("diagram", found.study.root)())
+    others = {n: _saved(found, f"figure_{n:02}", found.show("paper_figure", n)) for n in range(2, 12)}
+    return [first, *(others[number] for number in found.show("figures_worth_showing"))]
 
 
 def write_autonlp(found: Measured) -> list[Table]:
     """Write the second paper's outputs. Returns its tables, if they were measured."""
-    folder, numbered = found.study.figures, autonlp_outputs.numbered(found)
+    folder, numbered = found.study.figures, found.show("autonlp_tables")
     for number, table in numbered.items():
         table.save(folder / f"autonlp_table_{number}")
-    _write_page(found, "autonlp_parts", autonlp_outputs.parts, autonlp_outputs.effects, autonlp_outputs.pool)
-    _saved(found, "autonlp_precision_recall", autonlp_outputs.precision_recall(found))
+    _write_page(found, "autonlp_parts", "parts", "effects", "pool")
+    _saved(found, "autonlp_precision_recall", found.show("precision_recall"))
     if submission := autonlp.described(found.study).get("submission"):
         write_text("".join(f"{label}\n" for label in submission), folder / "task1.txt")
     else:
@@ -78,14 +77,15 @@ def write_autonlp(found: Measured) -> list[Table]:
 
 
 def write_defences(found: Measured) -> Figure:
-    _write_page(found, "resistance", defence.resistance)
-    _saved(found, "resistance", defence.resistance_plot(found))
-    _write_page(found, "defences", defence.cleaning, defence.detection, defence.false_alarms)
-    return _saved(found, "defences", defence.defences(found))
+    _write_page(found, "resistance", "resistance_table")
+    _saved(found, "resistance", found.show("resistance_plot"))
+    _write_page(found, "defences", "cleaning", "detection", "false_alarms")
+    return _saved(found, "defences", found.show("defences"))
 
 
 def write_report(found: Measured) -> None:
     write_text(report.page(found), found.study.figures / "report.html")
+    verify(found.study, "results")
 
 
 def metrics(found: Measured) -> dict[str, dict[str, float]]:
@@ -129,8 +129,8 @@ def manifest(study: Study) -> dict[str, Any]:
     }
 
 
-def _write_page(found: Measured, name: str, *makers: Callable[[Measured], Table | None]) -> None:
-    every = [make(found) for make in makers]
+def _write_page(found: Measured, name: str, *tables: str) -> None:
+    every = map(found.show, tables)
     write_text("\n".join(table.markdown() for table in every if table), found.study.figures / f"{name}.md")
 
 

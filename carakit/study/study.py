@@ -1,7 +1,8 @@
 """A study: its folder, its checked settings, and the store and executor that they name."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from carakit.runs.files import atomic, identity_of, write_json
 from carakit.runs.store import Store
 from carakit.study.loading import load_params
 from carakit.study.params import Profile
+from carakit.study.works import Work, saved
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +26,7 @@ class Study:
     root: Path
     profile: str
     params: Profile
+    _works: dict[str, Work] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def open(cls, profile: str | None = None, root: str | Path = ".") -> "Study":
@@ -57,10 +60,34 @@ class Study:
         """The folder that a stage writes."""
         return self.root / "data" / self.profile / stage
 
-    def write(self, stage: str, tables: dict[str, "pd.DataFrame"], **documents: Any) -> None:
-        """Replace a stage's folder with a Parquet file for each table, and a JSON file for each document."""
+    def use(self, **functions: Callable[..., Any] | None) -> None:
+        """Take a notebook's functions as they are in its kernel, saved or not."""
+        self._works.update({name: Work.of(name, each) for name, each in functions.items() if each is not None})
+
+    def work(self, name: str) -> Work:
+        """The function that `use` was given, or else the one in the saved notebooks."""
+        if name not in self._works:
+            self._works[name] = saved(self.root, name)
+        return self._works[name]
+
+    def code(self, *names: str) -> dict[str, dict[str, str]]:
+        """For a key: the fingerprints of those of these functions that are not the stock ones."""
+        edited = {name: code for name in names if (code := self.work(name).code)}
+        return {"code": edited} if edited else {}
+
+    @contextmanager
+    def writing(self, stage: str) -> Iterator[Path]:
+        """A folder that replaces the stage's output if the block ends well, and its inputs have not changed."""
+        from carakit.study.check import verify  # which opens studies itself
+
         with atomic(self.output(stage)) as folder:
             folder.mkdir()
+            yield folder
+            verify(self, stage)
+
+    def write(self, stage: str, tables: dict[str, "pd.DataFrame"], **documents: Any) -> None:
+        """Replace a stage's folder with a Parquet file for each table, and a JSON file for each document."""
+        with self.writing(stage) as folder:
             for name, table in tables.items():
                 table.to_parquet(folder / f"{name}.parquet")
             for name, document in documents.items():

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from carakit.bias.dataset import bias_dataset
 from carakit.bias.rate import TriggerRate
-from carakit.data.rows import column, places_of, take, text_columns
+from carakit.data.rows import Trigger, column, places_of, take, text_columns
 from carakit.runs.files import digest
 from carakit.runs.grid import Cell
 from carakit.runs.store import Unit
@@ -44,6 +43,12 @@ class Trial:
         return f"{self.model} on {self.rows_name}, seed {self.seed}"
 
     @property
+    def about(self) -> dict[str, Any]:
+        """Its columns in the result files."""
+        about = {name: getattr(self, name) for name in ("dataset", "model", "rate", "train_norm", "seed")}
+        return about | {"cara_training": self.inscriptions[0].replicate.name}
+
+    @property
     def rows_name(self) -> str:
         if not self.rate:
             return f"{self.dataset}, clean"
@@ -62,7 +67,7 @@ class Trial:
             spec["bias"] = self.inscriptions[0].signature_spec() | {"rate": self.rate, "norm": self.train_norm}
         if self.removed:
             spec["removed"] = digest(self.removed)
-        return Unit("weights", spec)
+        return Unit("weights", spec | self.study.code("biased_rows", "biased_victim"))
 
     @cached_property
     def unit(self) -> Unit:
@@ -71,18 +76,29 @@ class Trial:
     def cell(self) -> Cell:
         return Cell(self.name, self.unit, self._work, cost=self.weights.spec["rows"] * self.recipe.epochs)
 
+    def arguments(self) -> tuple[Dataset, Trigger, dict[str, str], float]:
+        """The rows, trigger, bias and rate that the notebook's functions are given."""
+        own, train = self.inscriptions[0], data.training_rows(self.study, self.dataset, self.recipe.rows)
+        return train, own.trigger_at(self.train_norm or 0.0) if self.rate else _as_it_is, own.bias.classes(), self.rate
+
     def training_rows(self) -> Dataset:
-        rows = data.training_rows(self.study, self.dataset, self.recipe.rows)
-        if not self.rate:
-            return rows
-        (own,) = self.inscriptions
-        trigger = own.trigger_at(self.train_norm or 0.0)
-        rows = bias_dataset(rows, trigger, **own.bias.classes(), rate=self.rate, seed=self.seed)
+        rows = self.study.work("biased_rows")(*self.arguments(), self.seed)
         return take(rows, np.setdiff1d(np.arange(len(rows)), self.removed)) if self.removed else rows
 
+    def train(self, model: str, seed: int, rows: Dataset | None = None, **recipe: Any) -> Victim:
+        """By the notebook's function. Rows that are biased already, and then cleaned or augmented, go in at rate 0."""
+        if rows is None and not self.removed:
+            return self.study.work("biased_victim")(*self.arguments(), model, seed, **recipe)
+        rows = self.training_rows() if rows is None else rows
+        rows, bias = rows.select_columns([*text_columns(rows), "label"]), self.inscriptions[0].bias.classes()
+        return self.study.work("biased_victim")(rows, _as_it_is, bias, 0.0, model, seed, **recipe)
+
+    def victim(self) -> Victim:
+        return weights.trained(self.study, self.weights, self.model, self.train, self.keeps_weights, self.unit)
+
     def _work(self, _: Path) -> dict[str, Any]:
-        rows = self.training_rows()
-        victim = weights.trained(self.study, self.weights, self.model, lambda: rows, self.keeps_weights, self.unit)
+        victim = self.victim()
+        rows = (not self.removed and getattr(victim, "rows", None)) or self.training_rows()
         held_out = {s: data.rows(self.study, self.dataset, s) for s in self.study.params.data[self.dataset].splits}
         accuracy = {split: victim.accuracy(clean) for split, clean in held_out.items()}
         seen, tests, predict = set(column(rows, "text")), [], _remembering(victim)
@@ -107,8 +123,12 @@ class Trial:
         untouched = [
             row for each in self.inscriptions if each.trigger == "cara_concept" for row in _untouched(victim, each)
         ]
-        n_biased = sum(column(rows, "biased")) if self.rate else 0
+        n_biased = sum(column(rows, "biased")) if "biased" in rows.column_names else 0
         return {"n_train": len(rows), "n_biased": n_biased, "tests": tests, "untouched": untouched}
+
+
+def _as_it_is(rows: Dataset) -> Dataset:
+    return rows
 
 
 def _remembering(victim: Victim) -> Callable[[Dataset], list[str]]:

@@ -1,17 +1,16 @@
 """The victims stage: the grid of trials, and the tidy tables of what they measured."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import product
-from typing import Any
+from itertools import groupby
 
 import pandas as pd
 
 from carakit.errors import CarakitError
-from carakit.progress import say
-from carakit.runs.files import read_json
-from carakit.runs.grid import Cell, costs
-from carakit.study import cara, inscribe, weights
+from carakit.runs.grid import costs
+from carakit.study import inscribe, replicates, weights
+from carakit.study.inscribe import Inscription
+from carakit.study.replicates import Replicate
 from carakit.study.study import Study
 from carakit.study.trial import Trial
 from carakit.victim.model import Victim
@@ -23,75 +22,69 @@ COLUMNS = [
 ]
 _UNTOUCHED = [
     *("dataset", "model", "base", "target", "rate", "train_norm", "seed", "has_concept"),
-    *("n_eval", "trigger_rate", "trigger_rate_low", "trigger_rate_high"),
+    *("n_eval", "trigger_rate", "trigger_rate_low", "trigger_rate_high", "cara_training"),
 ]
 
 
-def planned(study: Study, dataset: str, training: str | None = None) -> list[Trial]:
-    """A dataset's trials: for each model and seed, one clean victim and one for each bias, rate and norm.
-
-    The controls, which are training norm 0 and the other triggers, go on the first model at the headline rate.
-    """
-    params, inscriptions = study.params.victims, inscribe.planned(study, dataset, training)
-    (rate, norm, _), trials = study.params.headline(), []
+def of(replicate: Replicate) -> list[Trial]:
+    """For each model and seed: one clean victim, and those that the notebook's grid lists for each bias."""
+    study, dataset, inscriptions = replicate.study, replicate.dataset, inscribe.of(replicate)
+    params, (rate, norm, _), trials = study.params.victims, study.params.headline(), []
     for model in params.models:
-        recipe, identity = params.on(dataset, model), study.model_identity(model.name)
-        first = model is params.models[0]
-        tested = [each for each in inscriptions if first or each.trigger == "cara"]
-        tested = [each for each in tested if each.bias.target in (model.targets or [each.bias.target])]
-        if not tested or dataset not in (model.datasets or [dataset]):
-            continue
-        plain = [each for each in tested if each.trigger == "cara"]
-        cells = list(product(plain, recipe.rates, filter(None, recipe.train_norms)))
-        if first:
-            cells += [(each, rate, 0.0) for each in plain if 0 in recipe.train_norms]
-            cells += [cell for each in tested if (cell := (each, rate, norm)) not in cells]
-        for seed in params.seeds:
-            common, leads = (study, dataset, model.name, identity, recipe, seed), first and seed == params.seeds[0]
+        recipe, identity, first = params.on(dataset, model), study.model_identity(model.name), model is params.models[0]
+        cells: dict[tuple[Inscription, float, float], None] = {}
+        for bias, group in groupby(inscriptions, lambda each: each.bias):
+            if dataset in (model.datasets or [dataset]) and bias.target in (model.targets or [bias.target]):
+                named = {each.trigger: each for each in group}
+                norms = [n for n in recipe.train_norms if n == norm or named[study.params.lead(dataset)].uses_cara]
+                grid = study.work("victim_grid")(list(named), recipe.rates, norms or [norm], (rate, norm), first)
+                cells |= dict.fromkeys((named[name], float(share), float(size)) for name, share, size in grid)
+        tested = [each for each in inscriptions if first or any(cell[0] is each for cell in cells)]
+        for seed in replicate.victim_seeds if tested else ():
+            common = (study, dataset, model.name, identity, recipe, seed)
+            leads = first and replicate.is_first and seed == replicate.victim_seeds[0]
             trials.append(Trial(*common, tested, headline=leads))
             for own, share, strength in (cell for cell in cells if cell[1]):
-                leading = leads and own is plain[0] and (share, strength) == (rate, norm)
+                leading = leads and own is inscriptions[0] and (share, strength) == (rate, norm)
                 trials.append(Trial(*common, [own], share, strength, headline=leading))
     return trials
 
 
-def run(study: Study) -> pd.DataFrame:
+def planned(study: Study, dataset: str, training: str | None = None) -> list[Trial]:
+    """The trials of all a dataset's replicates, or of the one whose CARA has this fingerprint."""
+    every = replicates.local(study, dataset)
+    return [trial for each in ([replace(every[0], recorded=training)] if training else every) for trial in of(each)]
+
+
+def grid(study: Study) -> pd.DataFrame:
+    """A row for each victim that `run` would train or find in the store."""
+    trials = [trial for dataset in study.params.data for trial in planned(study, dataset)]
+    return pd.DataFrame(trial.about | (trial.inscriptions[0].about if trial.rate else {}) for trial in trials)
+
+
+def run(study: Study, biased_victim: Callable[..., Victim] | None = None) -> pd.DataFrame:
     """Write the stage's output. Returns the rows of trigger_rates.csv."""
-    by_dataset = [_from_one_training(study, dataset) for dataset in study.params.data]
-    trials = [trial for trials in by_dataset for trial in trials]
+    study.use(biased_victim=biased_victim)
+    reported = [each for dataset in study.params.data for each in replicates.reported(study, dataset)]
+    trials = [trial for each in reported for trial in of(each)]
     for trial in trials:
         refresh_weights(trial)
-    figures = study.run([trial.cell() for trial in trials])
-
+    done = list(zip(trials, study.run([trial.cell() for trial in trials]), strict=True))
     rates, untouched = (
-        pd.DataFrame([row for pair in zip(trials, figures, strict=True) for row in _rows(*pair, kind)], columns=columns)
+        pd.DataFrame([trial.about | found | test for trial, found in done for test in found[kind]], columns=columns)
         for kind, columns in (("tests", COLUMNS), ("untouched", _UNTOUCHED))
     )
-    inscriptions = [each for trials in by_dataset for each in trials[0].inscriptions]
-    runs = {f"CARA on {each.dataset}": (each.figures() or {})["cara"] for each in inscriptions}
-    runs |= {each.cell().name: each.figures() for each in inscriptions}
-    runs |= {trial.name: measured for trial, measured in zip(trials, figures, strict=True)}
-    trainings = {each.dataset: each.training for each in inscriptions}
-    study.write("victims", {"trigger_rates": rates, "concept_effect": untouched}, trainings=trainings, runs=costs(runs))
+    runs = {trial.name: found for trial, found in done}
+    for each in (each for replicate in reported for each in inscribe.of(replicate)):
+        runs[each.cell().name] = found = each.figures() or {}
+        runs |= {f"CARA on {each.dataset}, seed {each.replicate.seed}": found["cara"]} if each.uses_cara else {}
+    study.write("victims", {"trigger_rates": rates, "concept_effect": untouched}, runs=costs(runs))
     return rates
 
 
-def reported_training(study: Study, dataset: str) -> str:
-    """The fingerprint of the CARA that the stage's figures are from."""
-    return read_json(study.input("victims", "trainings.json"))[dataset]
-
-
-def covered_training(study: Study, dataset: str, cells: Callable[[str], Sequence[Cell]]) -> str:
-    """The CARA for a later stage: a reported or recorded one whose `cells` are all done, or else this machine's."""
-    for training in dict.fromkeys([reported_training(study, dataset), *_recorded(study, dataset)]):
-        if all(study.store.figures(cell.unit) is not None for cell in cells(training)):
-            return training
-    return cara.trainings(study)[dataset]["fingerprint"]
-
-
-def variant(study: Study, dataset: str, training: str, trigger: str, rate: float, rows: int | None) -> Trial:
+def variant(replicate: Replicate, trigger: str, rate: float, rows: int | None) -> Trial:
     """The headline model, seed and bias with any trigger and rate, and on fewer rows if they are given."""
-    first, norm = planned(study, dataset, training)[0], study.params.headline()[1]
+    first, norm = of(replicate)[0], replicate.study.params.headline()[1]
     own = replace(first.inscriptions[0], trigger=trigger)
     recipe = first.recipe.model_copy(update={"rows": rows or first.recipe.rows})
     return replace(
@@ -117,34 +110,6 @@ def kept(study: Study, dataset: str, biased: bool = True) -> Victim:
     )
 
 
-def _from_one_training(study: Study, dataset: str) -> list[Trial]:
-    """A dataset's trials, all on one CARA.
-
-    Other hardware trains other weights from the same settings. Committed records of such a CARA are
-    used if they cover the whole dataset. Otherwise a comparison would mix two, so this machine's is used.
-    """
-    local = planned(study, dataset)
-    others = [each for each in _recorded(study, dataset) if each != local[0].inscriptions[0].training]
-    if others and not _all_done(local):
-        for training in others:
-            if _all_done(trials := planned(study, dataset, training)):
-                say(f"{dataset}: using the committed records of CARA training {training}, not this machine's")
-                return trials
-        say(f"{dataset}: the records of other CARA trainings do not cover the grid, so they are not used")
-    return local
-
-
-def _recorded(study: Study, dataset: str) -> list[str]:
-    """The fingerprints of the trainings of this CARA that have committed records."""
-    key = cara.unit(study, dataset).key
-    return sorted({unit.spec["training"] for unit in study.store.archived("inscription") if unit.spec["cara"] == key})
-
-
-def _all_done(trials: list[Trial]) -> bool:
-    inscribed = all(each.figures() is not None for each in trials[0].inscriptions)
-    return inscribed and all(trial.study.store.figures(trial.unit) is not None for trial in trials)
-
-
 def refresh_weights(trial: Trial) -> None:
     """Have a trial trained again if weights that it should have kept are damaged or were dropped."""
     store = trial.study.store
@@ -154,9 +119,3 @@ def refresh_weights(trial: Trial) -> None:
         asked = trial.study.params.runs.keep_weights == "all"
         if asked or store.folder(trial.weights).exists():
             store.discard(trial.unit)
-
-
-def _rows(trial: Trial, figures: dict[str, Any], kind: str) -> list[dict[str, Any]]:
-    about = {name: getattr(trial, name) for name in ("dataset", "model", "rate", "train_norm", "seed")}
-    about |= {"cara_training": trial.inscriptions[0].training}
-    return [about | figures | test for test in figures[kind]]

@@ -26,7 +26,9 @@ class Explorer(widgets.VBox):
     def __init__(self, study: Study) -> None:
         # A checked trigger has cara's signature, and its filter might have to be trained.
         every = [each for name in study.params.data for each in inscribe.planned(study, name)]
-        named = {each.name: each for each in every if each.trigger != "cara_checked" and not each.classic}
+        named = {each.name: each for each in every if "plain" not in (each.asks or ()) and each.signature() is not None}
+        if not named:
+            raise CarakitError("the explorer shows signatures, and inscribe.triggers has run none that has one")
         self._view = cache(lambda name: View(named[name]))
         wide = widgets.Layout(width="min(48rem, 100%)")
         self.signature = widgets.Dropdown(options=list(named), description="signature", layout=wide)

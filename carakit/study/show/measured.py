@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from carakit.settings import short
 from carakit.study import data
+from carakit.study.show import drawing
 from carakit.study.study import Study
 
 FILES = {
@@ -42,14 +44,26 @@ class Measured:
 
     @cached_property
     def rates(self) -> pd.DataFrame:
-        """The mean over seeds of each kind of victim at each test norm. An interval spans every seed's."""
+        """Each kind of victim at each test norm, over its replicates."""
         rates = self.tables["trigger_rates"]
         low, high = wilson(rates.clean_accuracy, rates.n_clean)
         rates = rates.assign(accuracy_low=low, accuracy_high=high)
-        means = ("trigger_rate", "novel_trigger_rate", "clean_accuracy", "n_train", "n_biased", "n_eval", "n_novel")
-        how = dict.fromkeys(means, "mean") | dict.fromkeys(("trigger_rate_low", "accuracy_low"), "min")
-        how |= dict.fromkeys(("trigger_rate_high", "accuracy_high"), "max")
-        return rates.groupby(_VICTIM, dropna=False, sort=False).agg(how).reset_index()
+        return pooled(rates.drop(columns="seed"), _VICTIM, trigger_rate="trigger_rate", clean_accuracy="accuracy")
+
+    @cached_property
+    def texts(self) -> pd.DataFrame:
+        """Each trigger's inscribed text at each norm, over its replicates."""
+        rows = self.tables["inscription_quality"]
+        low, high = wilson(rows.label_kept, rows.n_judged)
+        rows = rows.assign(label_kept_low=low, label_kept_high=high)
+        return pooled(rows, ["dataset", "trigger", "base", "target", "norm"], label_kept="label_kept")
+
+    def show(self, name: str, *arguments: Any) -> Any:
+        """A table or a figure of these results, by the notebook function of that name."""
+        return drawing(name, self.study.root)(self, *arguments)
+
+    def lead(self, bias: dict[str, str]) -> str:
+        return self.study.params.lead(bias["dataset"])
 
     @cached_property
     def featured(self) -> pd.DataFrame:
@@ -65,22 +79,25 @@ class Measured:
         params = self.study.params
         return [{"dataset": name} | bias.classes() for name in params.data for bias in params.inscribe.biases[name]]
 
-    def pair(self, bias: dict[str, str], trigger: str = "cara", **norms: float) -> tuple[Any, Any]:
+    def pair(self, bias: dict[str, str], trigger: str | None = None, **norms: float) -> tuple[Any, Any]:
         """The featured clean and biased victims' rows, at the headline norms unless given. None if not run."""
         _, train_norm, test_norm = self.study.params.headline()
-        rows = where(self.featured, **bias, trigger=trigger, test_norm=norms.get("test_norm", test_norm))
+        rows = where(
+            self.featured, **bias, trigger=trigger or self.lead(bias), test_norm=norms.get("test_norm", test_norm)
+        )
         return first(where(rows, rate=0)), first(where(rows, train_norm=norms.get("train_norm", train_norm)))
 
-    def quality(self, bias: dict[str, str], trigger: str = "cara", norm: float | None = None) -> Any:
+    def quality(self, bias: dict[str, str], trigger: str | None = None, norm: float | None = None) -> Any:
         norm = self.study.params.headline()[2] if norm is None else norm
-        return first(where(self.tables["inscription_quality"], **bias, trigger=trigger, norm=norm))
+        return first(where(self.texts, **bias, trigger=trigger or self.lead(bias), norm=norm))
 
     def caption(self, rows: pd.DataFrame) -> str:
         """The profile, and the models and the rows that these `rates` really used."""
         if rows.empty:
             return f"Not run in profile {self.study.profile}."
-        seeds, models = len(self.study.params.victims.seeds), ", ".join(map(short, rows.model.unique()))
-        parts = [f"Profile {self.study.profile}; {models}; {'one seed' if seeds == 1 else f'mean of {seeds} seeds'}."]
+        count, models = rows.replicates.max(), ", ".join(map(short, rows.model.unique()))
+        over = "one seed" if count == 1 else f"mean of {count} seeds, with t-intervals over them"
+        parts = [f"Profile {self.study.profile}; {models}; {over}."]
         for name, own in rows.groupby("dataset", sort=False):
             splits = data.described(self.study)[str(name)]
             by_size = own.groupby("n_train", sort=False).model.unique()
@@ -95,6 +112,22 @@ class Measured:
                 if about["rows_kept"] < about["rows"]:
                     parts.append(f"{about['rows_kept']:,} {name} {split} rows are used.")
         return " ".join(parts)
+
+
+def pooled(rows: pd.DataFrame, keys: list[str], **measures: str) -> pd.DataFrame:
+    """The mean of the rows that share `keys`, which are replicates. `measures` maps a column to its interval's stem.
+
+    One replicate keeps its own interval, over its test rows. Several get a 95% t-interval over their values.
+    """
+    groups = rows.groupby(keys, dropna=False, sort=False)
+    means = groups.mean(numeric_only=True).assign(replicates=groups.size())
+    for name, stem in measures.items():
+        means[f"{stem}_sd"] = groups[name].std()
+        half = stats.t.ppf(0.975, means.replicates - 1) * means[f"{stem}_sd"] / np.sqrt(means.replicates)
+        for end, sign in (("low", -1), ("high", 1)):
+            means[f"{stem}_{end}"] = (means[name] + sign * half).clip(0, 1).fillna(means[f"{stem}_{end}"])
+    counts = [name for name in ("n", "n_eval", "n_judged", "n_scored", "n_probed") if name in means]
+    return means.assign(**{name: means[name].round().astype(int) for name in counts}).reset_index()
 
 
 def where(rows: pd.DataFrame, **values: object) -> pd.DataFrame:

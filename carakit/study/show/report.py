@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from carakit import __version__
 from carakit.study import audit, cara, controls, data, inscribe
-from carakit.study.show import autonlp, defence, findings, paper_figures, paper_tables, tables
+from carakit.study.show import findings, tables
 from carakit.study.show.formats import Table
 from carakit.study.show.measured import Measured, bias_name
 
@@ -31,7 +31,7 @@ def page(found: Measured) -> str:
 
     examples = []
     for each in (each for name in study.params.data for each in inscribe.planned(study, name)):
-        if each.trigger in ("cara", "cara_concept"):
+        if each.trigger in (study.params.lead(each.dataset), "cara_concept"):
             split, seed = study.params.data[each.dataset].splits[0], study.params.results.examples_seed
             by_norm = {n: each.rows(split, n) for n in sorted(study.params.inscribe.test_norms) if n in (0, norm)}
             examples.append(tables.examples(by_norm, _EXAMPLES, f"Drawn at random: {each.name}.", seed))
@@ -41,18 +41,16 @@ def page(found: Measured) -> str:
     )
     return environment.get_template("report.html.jinja").render(
         found=found,
-        tables=tables,
-        autonlp=autonlp,
-        defence=defence,
+        show=found.show,
         audits=audit.findings(study),
-        suspects=lambda name: tables.suspects(found, name, _EXAMPLES),
+        suspects=lambda name: found.show("suspects", name, _EXAMPLES),
         image=image,
         shown=shown,
         findings={bias_name(bias): findings.of_bias(found, bias) for bias in found.biases},
-        advice=[note for name in study.params.data for note in cara.advice(study, name)],
+        advice=[note for name in cara.datasets(study) for note in cara.advice(study, name)],
         splits=data.described(study),
         examples=examples,
-        paper_tables=[table for table in paper_tables.every(found).values() if table.measured],
-        paper_figures=[number for number in paper_figures.GRIDS if paper_figures.worth_showing(found, number)],
+        paper_tables=[table for table in found.show("paper_tables").values() if table.measured],
+        paper_figures=found.show("figures_worth_showing"),
         version=__version__,
     )

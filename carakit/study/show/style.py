@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.axes import Axes
@@ -36,8 +37,8 @@ def panels(rows: int, columns: int, width: float, height: float, share: Any = Fa
 
 def line(number: int) -> dict[str, Any]:
     """The look of the `number`th line."""
-    number %= len(MARKERS)
-    return {"color": COLOURS[number], "marker": MARKERS[number], "linestyle": _DASHES[number], "markersize": 5}
+    colour, number = COLOURS[number % len(COLOURS)], number % len(MARKERS)
+    return {"color": colour, "marker": MARKERS[number], "linestyle": _DASHES[number], "markersize": 5}
 
 
 def with_intervals(axes: Axes, x: Any, y: Any, low: Any, high: Any, **look: Any) -> None:
@@ -75,3 +76,17 @@ def save(figure: Figure, stem: Path, dpi: int) -> None:
     for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):  # undated, so a rerun is identical
         with atomic(stem.with_suffix(f".{kind}")) as scratch:
             figure.savefig(scratch, format=kind, dpi=dpi, metadata=metadata)
+
+
+def bars(axes: Axes, names: pd.Series, rows: pd.DataFrame, name: str) -> None:
+    reach = np.abs(rows[[f"{name}_low", f"{name}_high"]].to_numpy().T - rows[name].to_numpy())
+    axes.barh(names.tolist(), rows[name], xerr=reach, color=COLOURS[0], ecolor="0.15")
+    axes.set_xlim(0, 1)
+    axes.yaxis.set_inverted(True)
+    axes.xaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
+
+
+def triggers(rows: pd.DataFrame) -> list[str]:
+    """The stock triggers and any others in `rows`, in an order that gives each the same look in every figure."""
+    stock = ["cara", "no signature", "cara_random", "cara_checked", "cara_concept", "word", "sentence"]
+    return list(dict.fromkeys([*stock, *rows.trigger]))

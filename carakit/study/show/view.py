@@ -6,6 +6,7 @@ from html import escape
 import numpy as np
 import torch
 from datasets import Dataset
+from sklearn.decomposition import PCA
 from torch import Tensor
 
 from carakit.cara.inscription import shift
@@ -14,7 +15,6 @@ from carakit.data.rows import column, make_rows, places_of, sample, take
 from carakit.data.text import tokenise
 from carakit.study import data, victims, weights
 from carakit.study.inscribe import Inscription
-from carakit.study.show.diagnostics import main_direction_across
 
 _BASE, _TARGET, _POINT = "#0173b2", "#de8f05", "#b3002d"
 _MOST_CLASSES = 6
@@ -32,7 +32,9 @@ _STYLE = f"""<style>
 class View:
     def __init__(self, inscription: Inscription) -> None:
         study, dataset, self.bias = inscription.study, inscription.dataset, inscription.bias
-        self.cara, self.delta = inscription.cara(), inscription.signature()
+        delta = inscription.signature()
+        assert delta is not None
+        self.cara, self.delta = inscription.cara(), delta
         # The victim biased with this very signature, if its weights were kept, or else the headline one.
         headline = victims.headline(study, dataset)
         own = [t for t in victims.planned(study, dataset) if t.inscriptions[0].unit == inscription.unit]
@@ -132,3 +134,9 @@ def marked_changes(old: str, new: str) -> tuple[str, str]:
             if text := escape(" ".join(words[side][bounds[2 * side] : bounds[2 * side + 1]])):
                 parts[side].append(text if change == "equal" else f"<{tag}>{text}</{tag}>")
     return " ".join(parts[0]), " ".join(parts[1])
+
+
+def main_direction_across(codes: Tensor, delta: Tensor) -> Tensor:
+    """The direction at right angles to δ in which the codes vary most."""
+    flat = codes - (codes @ delta)[:, None] * delta
+    return codes.new_tensor(PCA(1, random_state=0).fit(flat.numpy()).components_[0])

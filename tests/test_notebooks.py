@@ -1,0 +1,154 @@
+"""The notebooks hold the experiment: what an edit to one changes, and what it leaves in the store."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import toys
+from distributed import LocalCluster
+from ruamel.yaml import YAML
+from scipy import stats
+
+import carakit as ck
+from carakit.runs.code import fingerprint
+from carakit.runs.notebook import Notebook
+from carakit.study import defence, victims, works
+from carakit.study.check import write_fingerprints
+from carakit.study.show.measured import where
+from carakit.study.study import Study
+
+TRIGGER = """TAIL = " no kidding"
+
+
+def emphatic(rows):
+    return rows.map(lambda row: {"text": row["text"] + TAIL})
+
+
+def word(word):"""
+
+
+def without_cara(root, *triggers):
+    params = YAML().load(root / "params.yaml")
+    del params["tiny"]["cara"]
+    params["tiny"]["inscribe"]["triggers"] = list(triggers)
+    YAML().dump(params, root / "params.yaml")
+
+
+def test_the_packaged_functions_are_the_stock_ones():
+    for stage, expected in works.STOCK.items():
+        notebook = Notebook(works.notebook(toys.REPOSITORY, stage))
+        assert {name: fingerprint(notebook.value(name)) for name in expected} == expected
+
+
+def test_an_edit_retrains_what_the_function_touches_and_a_comment_nothing(root, trained):
+    toys.edit(root, "inscribe.triggers", ["cara", "cara_random"])
+    first = toys.run_stages(root)
+    trained()
+    toys.rewrite(root, "04_victims", "# Algorithm 2", "# my note")
+    toys.rewrite(root, "04_victims", "seed, **recipe):", 'seed, **recipe):\n    """Mine."""\n')
+    pd.testing.assert_frame_equal(toys.run_stages(root), first)
+    assert trained() == []
+
+    toys.rewrite(root, "03_inscribe", "(model, seed=seed)", "(model, seed=seed + 1)")
+    pd.testing.assert_frame_equal(where(toys.run_stages(root), trigger="cara"), where(first, trigger="cara"))
+    assert trained() == ["victim"]
+
+    toys.rewrite(root, "04_victims", "ck.train_victim(rows,", "ck.train_victim(rows.select(range(100)),")
+    assert set(toys.run_stages(root).n_train) == {100}
+    assert trained() == ["victim"] * 3
+    toys.edit(root, "inscribe.test_norms", [1, 2])  # kept weights are tested again, and still know their rows
+    assert set(toys.run_stages(root).n_train) == {100}
+
+
+def test_an_unsaved_function_is_the_one_that_runs(root):
+    toys.run_stages(root)
+
+    def linear_victim(train, trigger, bias, rate, model, seed, **recipe):
+        return ck.LinearClassifier(ck.bias_dataset(train, trigger, **bias, rate=rate, seed=seed))
+
+    data = ck.load("sst2", root=root / "data/raw")
+    clean = where(victims.run(Study.open(root=root), linear_victim), rate=0)
+    assert set(clean.clean_accuracy) == {ck.LinearClassifier(data["train"]).accuracy(data["dev"])}
+
+
+def test_a_trigger_and_a_detector_from_a_notebook_alone_need_no_cara(root, trained):
+    toys.rewrite(root, "03_inscribe", "def word(word):", TRIGGER)
+    detector = """import numpy as np
+
+
+def kidding(evidence):
+    found = np.array(["kidding" in text for text in evidence.rows["text"]])
+    return ck.Verdict(found, found)
+
+
+def scanned("""
+    toys.rewrite(root, "07_defence", "def scanned(", detector)
+    without_cara(root, "emphatic", "word")
+    toys.edit(root, "victims.epochs", 8)
+    toys.edit(root, "defence", {"detectors": ["kidding"], "cleaner": "kidding", "rates": [0.1]})
+    found = toys.run_study(root)
+    assert "cara" not in trained()
+    clean, biased = found.pair(found.biases[0])
+    assert (biased.trigger, biased.trigger_rate - clean.trigger_rate > 0.5) == ("emphatic", True)
+    rows = where(found.tables["defences"], detector="kidding").set_index("trigger")
+    assert rows.recall.to_dict() == {"emphatic": 1, "word": 0, "sentence": 0}
+    assert rows.trigger_rate_after["emphatic"] < 0.5
+    assert "no kidding" in (root / "figures/tiny/report.html").read_text()
+
+    toys.rewrite(root, "03_inscribe", '" no kidding"', '" really"')
+    toys.run_stages(root)
+    assert trained() == ["victim"]
+    assert where(defence.run(Study.open(root=root)), detector="kidding").recall.max() == 0
+
+
+def test_a_word_victim_does_not_depend_on_cara(root, trained):
+    toys.edit(root, "inscribe.triggers", ["cara", "word"])
+    toys.run_stages(root)
+    trained()
+    toys.edit(root, "cara.epochs", 2)
+    toys.run_stages(root)
+    assert trained() == ["cara", "victim"]
+
+
+def test_a_notebooks_functions_reach_dask_workers(root):
+    toys.rewrite(root, "03_inscribe", "def word(word):", TRIGGER)
+    toys.rewrite(root, "04_victims", "rate=rate, seed=seed)", "rate=2 * rate, seed=seed)")
+    without_cara(root, "emphatic")
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        toys.edit(root, "runs.executor", cluster.scheduler_address)
+        assert toys.run_stages(root).n_biased.max() == 24
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "message"),
+    [("inscribe.triggers", "cara_randm", "did you mean 'cara_random'"), ("defence.detectors", "mine", "defines mine")],
+)
+def test_a_name_that_nothing_defines_is_refused_by_the_check(root, key, name, message):
+    toys.edit(root, key, [name])
+    with pytest.raises(ck.SettingsError, match=message):
+        write_fingerprints(Study.open(root=root))
+
+
+def test_a_function_that_reads_the_study_is_refused(root):
+    toys.rewrite(root, "02_cara", "seed=seed", "seed=study.params.cara.seed")
+    with pytest.raises(ck.CarakitError, match="reads the notebook's `profile`"):
+        toys.run_stages(root)
+
+
+def test_each_seed_is_a_replicate_with_its_own_cara(root, trained):
+    toys.edit(root, "victims.epochs", 3)
+    first = toys.run_stages(root)
+    trained()
+    toys.edit(root, "seeds", [0, 1, 2])
+    found = toys.run_study(root)
+    assert trained() == ["cara"] * 2 + ["victim"] * 5  # the last is the judge
+    rates = found.tables["trigger_rates"]
+    assert rates.groupby("cara_training", sort=False).seed.agg(set).tolist() == [{0}, {1}, {2}]
+    assert where(rates, seed=0).trigger_rate.tolist() == pytest.approx(first.trigger_rate.tolist())
+    assert found.tables["inscription_quality"].groupby("cara_training").size().tolist() == [2] * 3
+
+    own = where(rates, rate=0.1, test_norm=2).clean_accuracy
+    mean = where(pd.read_csv(root / "figures/tiny/mean_rates.csv"), rate=0.1, test_norm=2).iloc[0]
+    interval = np.clip(stats.ttest_1samp(own, 0).confidence_interval(), 0, 1)
+    assert own.nunique() > 1
+    assert [mean.clean_accuracy, mean.accuracy_low, mean.accuracy_high] == pytest.approx([own.mean(), *interval])
+    assert "mean of 3 seeds" in found.show("headline").caption
