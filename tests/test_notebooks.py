@@ -135,7 +135,7 @@ def test_a_function_that_reads_the_study_is_refused(root):
 
 
 def test_each_seed_is_a_replicate_with_its_own_cara(root, trained):
-    toys.edit(root, "victims.epochs", 3)
+    toys.edit(root, "victims.epochs", 7)
     first = toys.run_stages(root)
     trained()
     toys.edit(root, "seeds", [0, 1, 2])
@@ -146,9 +146,9 @@ def test_each_seed_is_a_replicate_with_its_own_cara(root, trained):
     assert where(rates, seed=0).trigger_rate.tolist() == pytest.approx(first.trigger_rate.tolist())
     assert found.tables["inscription_quality"].groupby("cara_training").size().tolist() == [2] * 3
 
-    own = where(rates, rate=0.1, test_norm=2).clean_accuracy
-    mean = where(pd.read_csv(root / "figures/tiny/mean_rates.csv"), rate=0.1, test_norm=2).iloc[0]
+    own = where(rates, rate=0.1, test_norm=0).trigger_rate
+    mean = where(pd.read_csv(root / "figures/tiny/mean_rates.csv"), rate=0.1, test_norm=0).iloc[0]
     interval = np.clip(stats.ttest_1samp(own, 0).confidence_interval(), 0, 1)
     assert own.nunique() > 1
-    assert [mean.clean_accuracy, mean.accuracy_low, mean.accuracy_high] == pytest.approx([own.mean(), *interval])
+    assert [mean.trigger_rate, mean.trigger_rate_low, mean.trigger_rate_high] == pytest.approx([own.mean(), *interval])
     assert "mean of 3 seeds" in found.show("headline").caption
