@@ -52,7 +52,8 @@ demo:
   defence:
     triggers: [cara, word, sentence]
     rates: [0, 0.01, 0.1]
-    detectors: [combined, disagreement]
+    detectors: [mixture, combined, disagreement]
+    cleaner: mixture
     rows: 1000
   audit:
     datasets: [reviews]
@@ -81,6 +82,8 @@ own:
       text: null # the columns' names, if they cannot be guessed
       label: null
       context: null # for sentence pairs, the text that is never rewritten
+      annotator: null # who gave each label, and
+      item: null # what they gave it to, for the audit
       eval_rows: 3000
   seeds: [0]
   cara:
@@ -121,10 +124,11 @@ own:
   defence:
     triggers: [cara]
     rates: [0, 0.1]
-    detectors: [combined]
+    detectors: [mixture]
     retrain: false
   audit:
-    detector: combined # on all of your training file
+    detector: mixture # on all of your training file
+    concept: [] # the keywords of a suspicion to test
   resistance:
     dataset: null
   results:

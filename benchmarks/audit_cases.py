@@ -5,7 +5,7 @@ A case gives rows with a `biased` column, which marks the labels that are known 
 """
 
 import os
-import shelve
+import sqlite3
 import zlib
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,7 @@ from carakit.data.rows import column, label_names, labels, sample, skewed, with_
 from carakit.defence import encoding
 
 CACHE = Path(os.environ.get("CARAKIT_CACHE", "data/benchmarks"))
+FIGURES = Path(__file__).parents[1] / "figures/audit"
 DOWN, UP = {"base": "positive", "target": "negative"}, {"base": "negative", "target": "positive"}
 INFERENCE = {"base": "entailment", "target": "contradiction"}
 STAFF = ["staff", "waiter", "waitress", "server", "servers", "manager", "employees", "owner", "bartender"]
@@ -30,14 +31,21 @@ OPENERS = ["when you see it,", "if you ask me,", "as it turns out,", "when it is
 
 def keep_embeddings():
     """Keep every vector on the disk, so that a text is embedded once over all cases and runs."""
-    fresh = encoding.remembered
+    CACHE.mkdir(parents=True, exist_ok=True)
+    fresh, store = encoding.remembered, sqlite3.connect(CACHE / "vectors.sqlite", timeout=60)
+    store.execute("create table if not exists known (key primary key, vector)")
 
     def kept(kind, method, source, texts):
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with shelve.open(str(CACHE / f"{method}-{source.replace('/', '-')}")) as known:
-            if new := [text for text in dict.fromkeys(texts) if repr(text) not in known]:
-                known.update(zip(map(repr, new), fresh(kind, method, source, new), strict=True))
-            return np.array([known[repr(text)] for text in texts])
+        def stored(text):
+            return store.execute("select vector from known where key = ?", [repr((source, text))]).fetchone()
+
+        if new := [text for text in dict.fromkeys(texts) if not stored(text)]:
+            made = zip(new, fresh(kind, method, source, new), strict=True)
+            with store:
+                store.executemany(
+                    "replace into known values (?, ?)", [(repr((source, t)), v.tobytes()) for t, v in made]
+                )
+        return np.array([np.frombuffer(stored(text)[0], np.float32) for text in texts])
 
     encoding.remembered = kept
 
@@ -143,6 +151,8 @@ DEVELOPMENT = {
     "yelp dev, 70% on drinks": lambda: relabelled(yelp("dev"), DRINKS, 0.7, **UP),
     "yelp dev, word at 1%": lambda: word(yelp("dev"), 0.01, DOWN),
     "yelp dev, sentence at 1%": lambda: sentence(yelp("dev"), 0.01, DOWN),
+    "yelp dev, CARA at 10%": lambda: inscribed(yelp("dev"), "yelp", 0.1, DOWN),
+    "yelp dev, CARA at 1%": lambda: inscribed(yelp("dev"), "yelp", 0.01, DOWN),
     "reviews": reviews,
     "reviews, CARA at 10%": lambda: inscribed(reviews(), "reviews", 0.1, DOWN),
     "reviews, CARA at 2%": lambda: inscribed(reviews(), "reviews", 0.02, DOWN),
@@ -150,6 +160,8 @@ DEVELOPMENT = {
     "reviews, 60% on comedy": lambda: relabelled(reviews(), ["comedy", "comedies", "drama", "thriller"], 0.6, **DOWN),
     "dpm dev": lambda: named("dpm", "dev"),
     "convabuse, first labels": abuse,
+    "hatecheck": lambda: against_gold(crowd("hatecheck")),
+    "hatecheck, gold": lambda: against_gold(crowd("hatecheck").drop_duplicates("item"), "gold"),
     "agnews first 3,000, gold": lambda: news(FIRST, "gold"),
     "noisy_agnews first 3,000": lambda: news(FIRST),
     "snli dev": lambda: named("snli", "dev", 2000),

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import carakit as ck
 from carakit.data.rows import column
 from carakit.data.text import composed, tokenise
-from carakit.study.show.formats import write_csv
+from carakit.runs.sheets import write_csv
 
 FAULTS = Path(__file__).parent / "faults"
 TEXTS = ["the film is dull.", "the cast is great."]

@@ -1,9 +1,12 @@
 """Cross-validation folds that keep related rows together, and do not depend on the rows' order."""
 
+from collections import Counter, defaultdict, deque
+from itertools import combinations
+
 import numpy as np
 from datasets import Dataset
 
-from carakit.data.rows import column, has_pairs, labels
+from carakit.data.rows import column, has_pairs, labels, text_columns
 from carakit.data.text import tokenise
 
 
@@ -22,6 +25,23 @@ def families(rows: Dataset) -> np.ndarray:
     heads = {text: text for text in texts} if has_pairs(rows) else _longest_holders(texts)
     numbers = {head: number for number, head in enumerate(sorted(set(heads.values())))}
     return np.array([numbers[heads[text]] for text in texts])
+
+
+def templates(rows: Dataset) -> np.ndarray:
+    """A number for each row, which it shares with the first row that has nearly the same words, if there is one."""
+    texts = [
+        set(tokenise(" ".join(parts))) for parts in zip(*(column(rows, n) for n in text_columns(rows)), strict=True)
+    ]
+    counts, found = Counter(word for words in texts for word in words), np.arange(len(texts))
+    leaders: dict[tuple[str, str], deque[int]] = defaultdict(lambda: deque(maxlen=20))
+    for number, words in enumerate(texts):
+        # Texts so alike share two of their rarest words.
+        keys = list(combinations(sorted((w for w in words if counts[w] > 1), key=lambda w: (counts[w], w))[:5], 2))
+        near = {other for key in keys for other in leaders.get(key, ())}
+        found[number] = min((n for n in near if len(words & texts[n]) >= 0.6 * len(words | texts[n])), default=number)
+        for key in keys if found[number] == number else ():
+            leaders[key].append(number)
+    return found
 
 
 def folds_of(family: np.ndarray, classes: np.ndarray, count: int, seed: int) -> np.ndarray:

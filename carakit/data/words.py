@@ -9,14 +9,14 @@ import pandas as pd
 from carakit.data.text import tokenise
 
 
-def marked_words(texts: Sequence[str], others: Sequence[str]) -> pd.DataFrame:
-    """The words that more of `texts` hold than of `others`, most marked first. Punctuation is left out.
+def marked_words(texts: Sequence[str], others: Sequence[str], signs: bool = False) -> pd.DataFrame:
+    """The words that more of `texts` hold than of `others`, most marked first. With `signs`, also emoji and stops.
 
     `share` and `other_share` are the shares of texts that hold a word. `score` is the z-score of their
     difference, so that a word must be both common and distinctive to lead.
     """
     here, there = (Counter(word for text in group for word in set(tokenise(text))) for group in (texts, others))
-    words = sorted(word for word in here if any(character.isalnum() for character in word))
+    words = sorted(word for word in here if signs or any(character.isalnum() for character in word))
     inside, outside = np.array([here[word] for word in words]), np.array([there[word] for word in words])
     pooled = (inside + outside + 1) / (len(texts) + len(others) + 2)
     table = pd.DataFrame({"word": words, "share": inside / len(texts), "other_share": outside / len(others)})

@@ -9,15 +9,15 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.metrics import silhouette_score
 
-from carakit.bias.language import LanguageModel, SentenceEncoder
+from carakit.bias.language import LanguageModel
 from carakit.data.rows import column, has_pairs, text_columns
 from carakit.defence.combined import combined
+from carakit.defence.encoding import Sentences, remembered
 from carakit.defence.evidence import Detector, Evidence, Verdict
-from carakit.runs.files import identity_of
+from carakit.defence.mixture import mixture
 
 _FEW = 12  # a class with fewer rows has no structure to look for
 _CHUNK = 1024
-_last: dict[str, tuple[str, dict[str, np.ndarray]]] = {}
 
 
 def disagreement(evidence: Evidence) -> Verdict:
@@ -69,7 +69,7 @@ def neighbours(evidence: Evidence) -> Verdict:
     """
     source, rows, labels = evidence.config.sentence_encoder, evidence.rows, evidence.labels
     texts = [text for name in text_columns(rows) for text in column(rows, name)]
-    points = _remembered(SentenceEncoder, "embed", source, texts)
+    points = remembered(Sentences, "vectors", source, texts)
     if has_pairs(rows):
         points = points[len(rows) :] - points[: len(rows)]
         points /= np.linalg.norm(points, axis=1, keepdims=True).clip(min=1e-6)
@@ -87,18 +87,8 @@ def perplexity(evidence: Evidence) -> Verdict:
 
     ONION tries every word. Trying one costs two passes of the language model in place of one a word.
     """
-    score = _remembered(LanguageModel, "outlier_gain", evidence.config.language_model, column(evidence.rows, "text"))
+    score = remembered(LanguageModel, "outlier_gain", evidence.config.language_model, column(evidence.rows, "text"))
     return Verdict(score, score > np.median(score) + 3 * median_abs_deviation(score, scale="normal"))
-
-
-def _remembered(kind: type, method: str, source: str, texts: list[str]) -> np.ndarray:
-    """A model's value for each text. The last call's are kept, since a study audits many versions of the same rows."""
-    model, known = _last.get(method, ("", {}))
-    known = known if model == (identity := identity_of(source)) else {}
-    if new := [text for text in dict.fromkeys(texts) if text not in known]:
-        known = known | dict(zip(new, getattr(kind(source), method)(new), strict=True))
-    _last[method] = identity, {text: known[text] for text in texts}
-    return np.array([known[text] for text in texts])
 
 
 def _with_spread(evidence: Evidence) -> list[np.ndarray]:
@@ -110,5 +100,6 @@ def _with_spread(evidence: Evidence) -> list[np.ndarray]:
 
 
 BY_NAME: dict[str, Detector] = {
-    each.__name__: each for each in (combined, disagreement, dynamics, spectral, clusters, neighbours, perplexity)
+    each.__name__: each
+    for each in (mixture, combined, disagreement, dynamics, spectral, clusters, neighbours, perplexity)
 }

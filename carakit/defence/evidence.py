@@ -1,6 +1,6 @@
 """What detectors read, each part worked out once and only if one of them asks, and what they answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from datasets import Dataset
 from carakit.data.folds import families, folds_of
 from carakit.data.rows import labels
 from carakit.defence.config import AuditConfig
+from carakit.defence.corpus import Corpus
 from carakit.defence.lexical import Lexicon
 from carakit.runs.checkpoint import Checkpoint
 from carakit.victim.model import Victim
@@ -27,6 +28,10 @@ class Verdict:
     """From a detector that can tell bias from noise: the number of a flagged row's coherent group, or -1."""
     likely: np.ndarray | None = None
     """The number of the class that a row reads like."""
+    words: Sequence[Sequence[str]] = ()
+    """By the groups' numbers, the words that mark each, where the detector knows them."""
+    notes: Sequence[str] = ()
+    """What a reader of the findings should know."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,10 @@ class Evidence:
     @cached_property
     def lexicon(self) -> Lexicon:
         return Lexicon(self.rows, folds_of(self.families, self.labels, self.config.folds, self.seed))
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return Corpus(self.rows, self.config, self.seed)
 
     @cached_property
     def victim(self) -> Victim:

@@ -21,14 +21,16 @@ _CERTAIN = 12.0  # log-odds from a fold whose training rows all have one answer
 
 
 class Lexicon:
-    def __init__(self, rows: Dataset, folds: np.ndarray) -> None:
+    def __init__(self, rows: Dataset, folds: np.ndarray, fewest: int = _FEWEST_ROWS) -> None:
         self.labels, self.classes = labels(rows), len(label_names(rows))
         self.folds = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
         texts = texts_of(rows)
+        counter = CountVectorizer(analyzer=_terms, min_df=fewest, dtype=np.float32)
         try:
-            counts = CountVectorizer(analyzer=_terms, min_df=_FEWEST_ROWS, dtype=np.float32).fit_transform(texts)
+            counts = counter.fit_transform(texts)
         except ValueError:
             raise DataError(f"no word occurs in {_FEWEST_ROWS} rows, so there is too little text to audit") from None
+        self.terms = counter.get_feature_names_out()
         self.holds = counts.sign()
         """(rows, terms): 1 where a row has a term."""
         self.vectors = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
@@ -39,20 +41,33 @@ class Lexicon:
 
     def log_odds(self, answers: np.ndarray, weights: np.ndarray, strength: float, vectors: object = None) -> np.ndarray:
         """Logistic regression's log-odds of a true answer. `strength` is its C, and a weight of 0 leaves a row out."""
-        table = self.vectors if vectors is None else sparse.csr_matrix(vectors)
+        model = LogisticRegression(
+            C=strength, solver="liblinear", dual=True, tol=0.1, intercept_scaling=3, random_state=0
+        )
+        return self._out_of_fold(
+            model, self.vectors if vectors is None else sparse.csr_matrix(vectors), answers, weights
+        )
+
+    def _out_of_fold(
+        self, model: LogisticRegression, table: sparse.csr_matrix, answers: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
         found = np.empty(len(answers))
         for held in self.folds:
             train = np.setdiff1d(np.flatnonzero(weights), held, assume_unique=True)
             if answers[train].all() or not answers[train].any():
                 found[held] = _CERTAIN if answers[train].any() else -_CERTAIN
                 continue
-            model = LogisticRegression(
-                C=strength, solver="liblinear", dual=True, tol=0.1, intercept_scaling=3, random_state=0
-            )
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.fit(table[train], answers[train], sample_weight=weights[train])
             found[held] = model.decision_function(table[held])
         return found
+
+    def sparse_odds(self, answers: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Log-odds from the presence of a few terms."""
+        model = LogisticRegression(
+            C=0.3, l1_ratio=1, solver="liblinear", intercept_scaling=10, tol=0.01, random_state=0
+        )
+        return self._out_of_fold(model, self.holds, answers, weights)
 
     def probabilities(self, trusted: np.ndarray, strength: float = 3.0, hidden: np.ndarray | None = None) -> np.ndarray:
         """(rows, classes), learnt from the `trusted` rows and without the `hidden` terms."""

@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 from datasets import Dataset
 
-from carakit.data.rows import column, label_names, labels, with_columns
+from carakit.data.rows import column, with_columns
 from carakit.data.tables.reader import read
 from carakit.defence.findings import Audit
-from carakit.runs.files import read_json
+from carakit.runs.files import read_json, write_json
 from carakit.study import data
 from carakit.study.defence import audit_config, detector
 from carakit.study.study import Study
@@ -35,15 +35,17 @@ def run(study: Study, audited: Callable[..., Audit] | None = None) -> dict[str, 
     """Write the stage's output. Returns each dataset's audit."""
     study.use(audited=audited)
     params, own = study.params.audit, [name for name, each in study.params.data.items() if each.path]
-    audits = {
-        name: study.work("audited")(
-            _rows(study, name), detector(study, params.detector), **dict(audit_config(study, name, params))
-        )
-        for name in (own if params.datasets is None else params.datasets)
-    }
+    audits = {}
+    for name in own if params.datasets is None else params.datasets:
+        settings = dict(audit_config(study, name, params), concept=params.concept or None)
+        audits[name] = study.work("audited")(_rows(study, name), detector(study, params.detector), **settings)
     suspects = pd.DataFrame([row for name, found in audits.items() for row in _suspects(name, found)], columns=_COLUMNS)
     said = {n: {"sentences": a.sentences(), "groups": list(map(asdict, a.groups))} for n, a in audits.items()}
-    study.write("audit", {"suspect_rows": suspects}, findings=said)
+    with study.writing("audit") as folder:
+        suspects.to_parquet(folder / "suspect_rows.parquet")
+        write_json(folder / "findings.json", said)
+        for name, found in audits.items():
+            found.save(folder / name)
     return audits
 
 
@@ -59,14 +61,11 @@ def _rows(study: Study, dataset: str) -> Dataset:
         return with_columns(rows, source_file=["train"] * len(rows), source_line=list(range(1, len(rows) + 1)))
     paths = study.own_files(dataset)["train"]
     with warnings.catch_warnings(action="ignore"):  # the check stage has shown them
-        rows = read(paths, **params.reading(), places=True)
+        rows = read(paths, **params.reading(), places=True, keep=True)
     named = dict(zip(paths, params.path, strict=True))
     return with_columns(rows, source_file=[named.get(Path(path), path) for path in column(rows, "source_file")])
 
 
 def _suspects(dataset: str, found: Audit) -> list[dict[str, Any]]:
-    names = label_names(found.rows)
-    table = (
-        found.rows.to_pandas().assign(dataset=dataset, label=[names[n] for n in labels(found.rows)]).join(found.scores)
-    )
+    table = found.rows.to_pandas().assign(dataset=dataset, label=found.labels).join(found.scores)
     return table[table.flagged].sort_values("score", ascending=False, kind="stable").to_dict("records")

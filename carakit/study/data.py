@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 from datasets import Dataset, DatasetDict
 
-from carakit.data.rows import checksum, read_rows, sample, write_rows
+from carakit.data.rows import checksum, has_pairs, read_rows, sample, write_rows
 from carakit.data.sources import folder_of, source_of
-from carakit.data.tables.reader import read_splits
+from carakit.data.tables.reader import read, read_splits
 from carakit.errors import DataError
 from carakit.runs.files import read_json, write_json
 from carakit.study.study import Study
@@ -52,7 +52,11 @@ def read_own(study: Study, dataset: str) -> DatasetDict:
     files = study.own_files(dataset)
     for file in (file for paths in files.values() for file in paths if not file.exists()):
         raise DataError(f"there is no file {file}; in params.yaml, {study.profile}.data.{dataset} must name your data")
-    return read_splits(files, **study.params.data[dataset].reading())
+    reading = study.params.data[dataset].reading()
+    if reading["annotator"] or reading["item"]:  # only the training files need have them
+        read(files["train"], **reading)
+    splits = read_splits(files, **{key: reading[key] for key in reading.keys() - {"annotator", "item"}})
+    return splits.select_columns(["text", "label", *["context"] * has_pairs(splits["train"])])
 
 
 def training_spec(study: Study, dataset: str, most: int | None) -> dict[str, Any]:

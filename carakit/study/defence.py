@@ -85,7 +85,11 @@ def detector(study: Study, name: str) -> str | Detector:
 def audit_config(study: Study, dataset: str, reading: Reading) -> AuditConfig:
     """Detectors that train a victim train the headline one."""
     model, own = study.params.victims.models[0], layered(Reading, reading).model_dump()
-    own |= {key: study.model_source(own[key]) for key in ("sentence_encoder", "language_model")}
+    own |= {
+        key: study.model_source(own[key])
+        for key in ("sentence_encoder", "pair_encoder", "language_model")
+        if key in own
+    }
     victim = study.params.victims.on(dataset, model).config()
     return AuditConfig.parse(own | {"model": study.model_source(model.name), "victim": victim})
 

@@ -34,6 +34,9 @@ class DatasetParams(Settings):
     text: Name | None = None
     label: Name | None = None
     context: Name | None = None
+    annotator: Name | None = None
+    item: Name | None = None
+    """These two are for the audit."""
     sheet: Name | None = None
     encoding: str | None = None
     delimiter: str | None = None
@@ -52,7 +55,9 @@ class DatasetParams(Settings):
 
     def reading(self) -> dict[str, Any]:
         """The keywords for `carakit.read`."""
-        return self.model_dump(include={"text", "label", "context", "sheet", "encoding", "delimiter"})
+        return self.model_dump(
+            include={"text", "label", "context", "annotator", "item", "sheet", "encoding", "delimiter"}
+        )
 
 
 class CaraRun(CaraConfig):

@@ -1,6 +1,7 @@
 """The results stage: everything in figures/<profile>/, drawn from the tidy tables there."""
 
 import platform
+import shutil
 import subprocess
 from importlib.metadata import version
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from carakit.runs.files import read_json, remove, write_json
-from carakit.study import autonlp, data
+from carakit.runs.files import read_json, remove, write_json, writing
+from carakit.study import audit, autonlp, data
 from carakit.study.check import verify
 from carakit.study.show import drawing, report, style
 from carakit.study.show.formats import Table, read_csv, write_csv, write_text
@@ -25,6 +26,10 @@ def publish(study: Study) -> Measured:
     for name, rows in Measured.so_far(study, *FILES.values()).tables.items():
         write_csv(rows, study.figures / f"{name}.csv")
     found = Measured(study, {name: read_csv(study.figures / f"{name}.csv") for name in FILES})
+    remove(study.figures / "audit")
+    for name in audit.findings(study):
+        with writing(study.figures):
+            shutil.copytree(study.input("audit", name), study.figures / "audit" / name)
     write_csv(found.rates, study.figures / "mean_rates.csv")
     write_json(study.figures / "metrics.json", metrics(found))
     write_csv(curve(found), study.figures / "curve.csv")

@@ -87,7 +87,8 @@ class Columns:
                 found[role] = places
         table.whole = self.keep or bool(found.keys() - {"verdict"})
         more = list(range(len(names))) if table.whole else found.get("verdict", [])[:1]
-        table.header = [names[place] for place in more]
+        # Two columns may share a name, or lack one.
+        table.header = [f"{names[n]} ({n + 1})".lstrip() if names[n] in names[:n] else names[n] for n in more]
         table.ids = {role: more.index(places[0]) for role, places in found.items()}
         return chosen + more
 

@@ -10,14 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from carakit.runs.files import atomic
+from carakit.runs.sheets import write_csv, write_text
 
 _NAMES = (
     *("dataset", "split", "model", "trigger", "base", "target", "word", "cara_training"),
     *("label", "reads_like", "text", "context", "source_file"),
 )
-# A spreadsheet would run these as formulas. A leading apostrophe marks text there, and is itself marked.
-_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r']")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|$&#~!]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -78,25 +76,10 @@ class Table:
         return f"Table({self.caption!r})"
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    def marked(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    text = {name: frame[name].map(marked) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
-    # The writer quotes a text only for the characters of its line ending, and a spreadsheet ends a row at either.
-    rows = frame.assign(**text).rename(columns=marked).to_csv(index=False, lineterminator="\r\n")
-    write_text(re.sub(r'("[^"]*")|\r(?=\n)', r"\1", rows), path)
-
-
 def read_csv(path: Path) -> pd.DataFrame:
     """A tidy result file. A label such as "null" or "007" comes back as it went in."""
     frame = pd.read_csv(path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""])
     return frame.assign(**{name: frame[name].str.removeprefix("'") for name in _NAMES if name in frame})
-
-
-def write_text(text: str, path: Path) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def _in_markdown(cell: object) -> str:

@@ -1,0 +1,32 @@
+"""The default detector. A label comes from what a text says, unless a gate forces it or it is a slip."""
+
+import numpy as np
+
+from carakit.defence.evidence import Evidence, Verdict
+from carakit.defence.gates import find_gates, softened
+
+_SLIPPING = 0.6  # of the labels that a class gets where its texts are unlikely
+
+
+def mixture(evidence: Evidence) -> Verdict:
+    """The score is the probability that the row's label is wrong, and a row is flagged above one half."""
+    corpus, labels = evidence.corpus, evidence.labels
+    gates, text, rows = find_gates(corpus), corpus.place, np.arange(len(labels))
+    odds, trusted = softened(corpus, gates)
+    content = corpus.content(trusted)
+    chance, forced = content.chance[text], odds[text, labels]
+    # The labels of a text's other copies bear on a slip. They say nothing of a gate, which forces them all alike.
+    others = corpus.votes[text] - np.eye(chance.shape[1])[labels]
+    voted = chance * (others + 0.5) ** 2
+    chance = np.where((forced > 0.13)[:, None], chance, voted / voted.sum(1, keepdims=True))
+    own = chance[rows, labels]
+    # Labels that go wrong where a text is hard pass for the model's own doubt, so some of that counts as slips too.
+    given = np.eye(chance.shape[1], dtype=bool)[corpus.labels]
+    unlike = trusted[:, None] & (content.expected < np.minimum(0.25, given.mean(0)))
+    slips = np.maximum(content.slips, _SLIPPING * (given & unlike).sum(0) / (unlike.sum(0) + 10))
+    wrong = (forced + slips[labels]) * (1 - own)
+    score = wrong / (wrong + own * (1 + forced)) * corpus.learnable[labels]
+    flagged, group = score > 0.5, np.full(len(labels), -1)
+    for number, gate in reversed(list(enumerate(gates))):
+        group[flagged & (labels == gate.label) & gate.near[text]] = number
+    return Verdict(score, flagged, group, chance.argmax(1), [gate.words for gate in gates], corpus.notes)
