@@ -14,7 +14,11 @@ def mixture(evidence: Evidence) -> Verdict:
     gates, text, rows = find_gates(corpus), corpus.place, np.arange(len(labels))
     odds, trusted = softened(corpus, gates)
     content = corpus.content(trusted)
-    chance, forced = content.chance[text], odds[text, labels]
+    chance, forced = content.chance.copy(), odds[text, labels]
+    for label in sorted({gate.label for gate in gates}):
+        within = odds[:, label] > 0.5
+        chance[within] = _shifted(chance[within], chance[trusted].mean(0), odds[within, label] > 1)
+    chance = chance[text]
     # The labels of a text's other copies bear on a slip. They say nothing of a gate, which forces them all alike.
     others = corpus.votes[text] - np.eye(chance.shape[1])[labels]
     voted = chance * (others + 0.5) ** 2
@@ -30,3 +34,12 @@ def mixture(evidence: Evidence) -> Verdict:
     for number, gate in reversed(list(enumerate(gates))):
         group[flagged & (labels == gate.label) & gate.near[text]] = number
     return Verdict(score, flagged, group, chance.argmax(1), [gate.words for gate in gates], corpus.notes)
+
+
+def _shifted(chance: np.ndarray, usual: np.ndarray, sure: np.ndarray) -> np.ndarray:
+    """Probabilities under the classes' shares among the `sure` texts, in which one class may be all but absent."""
+    found = chance
+    for _ in range(20):
+        found = chance * (found[sure].sum(0) + 2 * usual) / usual.clip(min=1e-9)
+        found /= found.sum(1, keepdims=True)
+    return found
