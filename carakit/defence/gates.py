@@ -15,7 +15,7 @@ from carakit.progress import track
 
 _SHARES = np.array([0.15, 0.3, 0.5, 0.7, 0.9, 0.99])  # of the texts with a feature, that it may force
 _MOST, _TRIED = 8, 4  # gates, and marks that get the slow test for each
-_PROMISING = 10.0  # nats, by a quick model that has seen the texts
+_PROMISING, _STRONG = 10.0, 25.0  # nats, by a quick model that has seen the texts
 _EVIDENCE, _EACH = 28.0, 0.22  # nats in all, and for each text with the feature
 _OVERRULED, _OVERRULED_SHARE = 10, 0.0015  # least texts that clearly read otherwise, and their share of all texts
 
@@ -27,6 +27,8 @@ class Gate:
     """For each text, that the gate forces its label."""
     words: tuple[str, ...] = ()
     """Those that open it, unless it is a style."""
+    loose: bool = False
+    """Whether its words are only the plainest signs of something wider."""
 
     @property
     def near(self) -> np.ndarray:
@@ -43,8 +45,13 @@ def find_gates(corpus: Corpus) -> list[Gate]:
     refused: list[np.ndarray] = []
     for _ in track(_MOST, "looking for biases"):
         trusted, found = outside(gates, corpus), None
-        for label, terms in _promising(corpus, trusted, refused):
-            if found := _grown(corpus, label, terms, trusted):
+        candidates = list(_promising(corpus, trusted, refused))
+        for gain, label, terms in candidates:
+            # The marks of one style each teach it, so a strong mark is tested without the strong ones that go with it.
+            has = corpus.holding(terms)
+            others = [corpus.holding(each) for own, of, each in candidates if of == label and min(own, gain) > _STRONG]
+            hidden = np.any([has, *(each for each in others if each[has].mean() > 1.5 * each.mean())], axis=0)
+            if found := _grown(corpus, label, terms, trusted, hidden):
                 gates.append(found)
                 break
             refused.append(corpus.holding(terms))
@@ -64,14 +71,16 @@ def softened(corpus: Corpus, gates: list[Gate]) -> tuple[np.ndarray, np.ndarray]
     for gate in gates:
         hard[:, gate.label] = np.maximum(hard[:, gate.label], gate.odds)
     odds, trusted = hard.copy(), outside(gates, corpus)
-    for _ in range(3 * bool(gates)):
+    loose = {gate.label for gate in gates if gate.loose}
+    for step in range(6 if loose else 3 * bool(gates)):
         content = corpus.content(trusted)
         for label in {gate.label for gate in gates}:
             inside, chance = corpus.labels == label, content.chance[:, label]
-            wrong = (odds[:, label] + content.slips[label]) * (1 - chance)
+            # Beside a loose gate any doubted label counts at first, or little would be learnt but its own words.
+            wrong = (odds[:, label] + (1 if label in loose and not step else content.slips[label])) * (1 - chance)
             weights = np.where(inside, wrong / (wrong + chance), 1.0)
             odds[:, label] = np.maximum(hard[:, label], np.exp(corpus.lexicon.sparse_odds(inside, weights)))
-        trusted = outside(gates, corpus) & (odds.max(1) < 0.5)
+        trusted = outside(gates, corpus) & (odds.max(1) < (0.2 if loose else 0.5))
     return odds, trusted
 
 
@@ -81,39 +90,43 @@ def _ratios(corpus: Corpus, label: int, expected: np.ndarray) -> np.ndarray:
     return corpus.weights[:, None] * np.log(1 - _SHARES + _SHARES * surprise[:, None])
 
 
-def _promising(corpus: Corpus, trusted: np.ndarray, refused: list[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
+def _promising(
+    corpus: Corpus, trusted: np.ndarray, refused: list[np.ndarray]
+) -> Iterator[tuple[float, int, np.ndarray]]:
     expected, best = corpus.content(trusted, quick=True).expected, []
     for label in np.flatnonzero(corpus.learnable).tolist():
         gains = (corpus.marked.T @ (_ratios(corpus, label, expected) * trusted[:, None])).max(1)
         best += [(gains[mark], label, mark) for mark in np.argsort(-gains, kind="stable")[:80]]
-    tried = 0
+    tried: list[np.ndarray] = []
     for gain, label, mark in sorted(best, reverse=True):
-        if gain < _PROMISING or tried == _TRIED:
+        if gain < _PROMISING or len(tried) == _TRIED:
             return
         has = corpus.holding(terms := corpus.marks[mark].indices)
-        if not any((has & other).sum() > (has | other).sum() / 3 for other in refused):
-            tried += 1
-            yield label, terms
+        if not any((has & other).sum() > (has | other).sum() / 3 for other in refused + tried):
+            tried.append(has)
+            yield gain, label, terms
 
 
-def _grown(corpus: Corpus, label: int, terms: np.ndarray, trusted: np.ndarray) -> Gate | None:
+def _grown(corpus: Corpus, label: int, terms: np.ndarray, trusted: np.ndarray, hidden: np.ndarray) -> Gate | None:
     """A mark as a gate, without its idle terms and with their kin. None if it is no gate."""
+    loose = bool((hidden & ~corpus.holding(terms)).any())
     for _ in range(2):
         has = corpus.holding(terms) & trusted
-        ratios = _ratios(corpus, label, corpus.content(trusted & ~has).expected) * trusted[:, None]
+        ratios = _ratios(corpus, label, corpus.content(trusted & ~has & ~hidden).expected) * trusted[:, None]
         if ratios[has].sum(0).max() < _EVIDENCE / 2:
             return None
         if not len(terms := corpus.telling(terms, ratios[:, ratios[has].sum(0).argmax()])):
             return None
     has = corpus.holding(terms)
-    share = _forced(corpus, label, has & trusted, corpus.content(trusted & ~has).expected)
-    return Gate(label, has * share / (1 - share), tuple(corpus.lexicon.terms[terms])) if share else None
+    share = _forced(corpus, label, has & trusted, corpus.content(trusted & ~has & ~hidden).expected)
+    return Gate(label, has * share / (1 - share), tuple(corpus.lexicon.terms[terms]), loose) if share else None
 
 
 def _forced(corpus: Corpus, label: int, has: np.ndarray, expected: np.ndarray) -> float:
     """The share of these texts that a gate forces, or 0 if there is too little evidence of one."""
     inside, totals = corpus.labels == label, _ratios(corpus, label, expected)[has].sum(0)
-    overruled = corpus.weights @ (has & inside & (expected[:, label] < min(0.2, inside.mean() / 2)))
+    clear = (expected[:, label] < inside.mean() / 2) & (np.delete(expected, label, axis=1).max(1) > 0.9)
+    overruled = corpus.weights @ (has & inside & clear)
     enough = overruled >= max(_OVERRULED, _OVERRULED_SHARE * len(has)) and (has & inside).sum() <= inside.sum() / 2
     passes = enough and totals.max() >= max(_EVIDENCE, _EACH * corpus.weights @ has)
     return float(_SHARES[totals.argmax()] * passes)
