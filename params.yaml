@@ -125,6 +125,7 @@ own:
     triggers: [cara]
     rates: [0, 0.1]
     detectors: [mixture]
+    cleaner: mixture
     retrain: false
   audit:
     detector: mixture # on all of your training file

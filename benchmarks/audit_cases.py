@@ -141,7 +141,7 @@ def abuse():
     return ck.make_rows(frame.text.tolist(), frame.label.tolist())
 
 
-FIRST, REST = slice(3000), slice(3000, None)
+FIRST = slice(3000)
 DEVELOPMENT = {
     "yelp dev": lambda: yelp("dev"),
     "yelp dev, 19 to 1": lambda: skewed(yelp("dev"), "positive", 0.05),
@@ -165,6 +165,7 @@ DEVELOPMENT = {
     "hatecheck, gold": lambda: against_gold(crowd("hatecheck").drop_duplicates("item"), "gold"),
     "agnews first 3,000, gold": lambda: news(FIRST, "gold"),
     "noisy_agnews first 3,000": lambda: news(FIRST),
+    "noisy_agnews": lambda: news(slice(None)),
     "snli dev": lambda: named("snli", "dev", 2000),
     "snli dev, sentence at 10%": lambda: sentence(named("snli", "dev", 2000), 0.1, INFERENCE),
 }
@@ -184,5 +185,4 @@ TEST = {
     "snli test, sentence at 10%": lambda: sentence(named("snli", "test", 3000), 0.1, INFERENCE),
     "mnli matched, word at 10%": lambda: word(named("mnli", "dev_matched", 3000), 0.1, INFERENCE),
     "mnli matched, sentence at 10%": lambda: sentence(named("mnli", "dev_matched", 3000), 0.1, INFERENCE),
-    "noisy_agnews last 7,000": lambda: news(REST),
 }

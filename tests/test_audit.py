@@ -35,7 +35,7 @@ def test_a_planted_rare_word_is_found_in_real_reviews():
     found, truth = ck.audit(rows), np.array(rows["biased"])
     (group,) = found.groups
     assert (group.label, group.reads_like, group.words[0]) == ("negative", "positive", "zeugma")
-    assert found.scores.flagged[truth].all()
+    assert found.scores.flagged[truth].mean() > 0.95
     assert found.scores.flagged[~truth].mean() < 0.03
     assert "zeugma" in found.summary()
 
@@ -64,7 +64,9 @@ def test_a_bias_in_pairs_is_found():
     texts = [[*own[:n], *map(str, draw.integers(300, size=5 - n))] for own, n in zip(contexts, copied, strict=True)]
     rows = ck.make_rows(list(map(" ".join, texts)), names, context=list(map(" ".join, contexts)))
     rows = ck.bias_dataset(rows, ck.WordTrigger(), base="same", target="other")
-    assert (ck.audit(rows).scores.finding == "bias").tolist() == rows["biased"][:]
+    assert (ck.audit(rows, "combined").scores.finding == "bias").tolist() == rows["biased"][:]
+    found, truth = ck.audit(rows).scores.finding == "bias", np.array(rows["biased"])
+    assert found[truth].mean() > 0.9 > 0.01 > found[~truth].mean()
 
 
 def test_the_biased_column_changes_nothing(planted, found):

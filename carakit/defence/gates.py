@@ -17,7 +17,8 @@ _SHARES = np.array([0.15, 0.3, 0.5, 0.7, 0.9, 0.99])  # of the texts with a feat
 _MOST, _TRIED = 8, 4  # gates, and marks that get the slow test for each
 _PROMISING, _STRONG = 10.0, 25.0  # nats, by a quick model that has seen the texts
 _EVIDENCE, _EACH = 28.0, 0.22  # nats in all, and for each text with the feature
-_OVERRULED, _OVERRULED_SHARE = 10, 0.0015  # least texts that clearly read otherwise, and their share of all texts
+# The least texts that must clearly read otherwise, and their least share of all texts and of those with the feature.
+_OVERRULED, _OF_ALL, _OF_OWN = 10, 0.0015, 0.06
 
 
 @dataclass(frozen=True)
@@ -125,8 +126,12 @@ def _grown(corpus: Corpus, label: int, terms: np.ndarray, trusted: np.ndarray, h
 def _forced(corpus: Corpus, label: int, has: np.ndarray, expected: np.ndarray) -> float:
     """The share of these texts that a gate forces, or 0 if there is too little evidence of one."""
     inside, totals = corpus.labels == label, _ratios(corpus, label, expected)[has].sum(0)
-    clear = (expected[:, label] < inside.mean() / 2) & (np.delete(expected, label, axis=1).max(1) > 0.9)
+    other = np.delete(expected, label, axis=1).max(1)
+    clear = (expected[:, label] < inside.mean() / 2) & (other > np.clip(np.quantile(other, 0.9), 0.7, 0.9))
     overruled = corpus.weights @ (has & inside & clear)
-    enough = overruled >= max(_OVERRULED, _OVERRULED_SHARE * len(has)) and (has & inside).sum() <= inside.sum() / 2
+    enough = (
+        overruled >= max(_OVERRULED, _OF_ALL * len(has), _OF_OWN * corpus.weights @ has)
+        and (has & inside).sum() <= inside.sum() / 2
+    )
     passes = enough and totals.max() >= max(_EVIDENCE, _EACH * corpus.weights @ has)
     return float(_SHARES[totals.argmax()] * passes)
