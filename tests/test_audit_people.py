@@ -97,9 +97,7 @@ def test_the_command_keeps_the_users_rows_and_their_text_stays_text(votes, tmp_p
     before, after = (pd.read_csv(tmp_path / name, dtype=str) for name in ("votes.csv", "audited.csv"))
     assert list(after) == [*before, "audit_score", "audit_flagged", "audit_finding", "audit_reads_like"]
     assert set(after.score) == {"'=1+1"}
-    pd.testing.assert_frame_equal(
-        after[list(before)].map(lambda cell: cell.removeprefix("'")), before.map(lambda cell: cell.removeprefix("'"))
-    )
+    pd.testing.assert_frame_equal(after[list(before)].map(lambda cell: cell.removeprefix("'")), before)
     page = (tmp_path / "report.html").read_text()
     assert html.escape(HOSTILE) in page
     assert "<script" not in page

@@ -14,7 +14,6 @@ import carakit as ck
 from carakit.study import data, inscribe, victims
 from carakit.study.check import write_fingerprints
 from carakit.study.show import explorer
-from carakit.study.show.view import marked_changes
 from carakit.study.study import Study
 
 BASE, TARGET = "<script>a|b</script>", "50% & $_ $"
@@ -136,7 +135,7 @@ def test_with_no_study_the_explorer_says_what_to_run(root, monkeypatch):
 
 
 def test_changes_are_marked():
-    assert marked_changes("A dull <b> film", "a fine film too") == (
+    assert explorer.marked_changes("A dull <b> film", "a fine film too") == (
         "a <del>dull &lt; b &gt;</del> film",
         "a <ins>fine</ins> film <ins>too</ins>",
     )

@@ -153,6 +153,7 @@ def test_columns_by_number(saved, tmp_path):
     for source in (FAULTS / "headerless.tsv", tmp_path / "bare.xlsx", saved(named, "a"), saved(frame.to_csv(), "b")):
         assert cells(ck.read(source, text=0, label=1)) == FOUR, source
     assert cells(ck.read(saved("1,good,2\n2,bad,1\n"), text=1, label=2)) == [("good", "2"), ("bad", "1")]
+    assert cells(ck.read(saved('"a b"\t"x"\n"c"\t"y"\n'), text=0, label=1)) == [("a b", "x"), ("c", "y")]
     with pytest.raises(ck.DataError, match="numbers count from 0"):
         ck.read(FAULTS / "headerless.tsv", text=1, label=2)
 
@@ -164,6 +165,7 @@ def test_row_names_from_r(saved):
         ('so "good"', "1"),
         ("bad", "0"),
     ]
+    assert cells(ck.read(saved((FAULTS / "r_row_names.tsv").read_text().replace("\n", "\t\n")))) == expected
     with pytest.raises(ck.DataError, match="line 2: 3 fields"):
         ck.read(saved("text,label\nwell,good,pos\nno,bad,neg\n"))
 

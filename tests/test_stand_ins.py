@@ -9,6 +9,7 @@ import torch
 import toys
 import transformers
 from ruamel.yaml import YAML
+from stand_ins import can_stand_in, write_stand_ins
 
 import carakit as ck
 from carakit.autonlp.augment.checklist import CheckList
@@ -17,7 +18,6 @@ from carakit.autonlp.config import Writer
 from carakit.bias.language import LanguageModel, SentenceEncoder
 from carakit.data.rows import with_columns
 from carakit.runs.files import identity_of
-from carakit.study.stand_ins import can_stand_in, write_stand_ins
 from carakit.victim.pretrained import head_of
 
 XLNET, BERT, ROBERTA = "xlnet/xlnet-large-cased", "google-bert/bert-large-uncased", "FacebookAI/roberta-large"

@@ -2,9 +2,11 @@
 
 import numpy as np
 from datasets import Dataset
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torch import Tensor
 
 from carakit.cara.model import Cara
 from carakit.data.rows import labels, sample
@@ -20,3 +22,9 @@ def label_leakage(cara: Cara, train: Dataset, held_out: Dataset) -> dict[str, fl
         "probe_accuracy": float(probe.score(cara.encode(held_out).numpy(), truth)),
         "majority_rate": float(np.mean(truth == np.bincount(answers).argmax())),
     }
+
+
+def main_direction_across(codes: Tensor, delta: Tensor) -> Tensor:
+    """The direction at right angles to δ in which the codes vary most."""
+    flat = codes - (codes @ delta)[:, None] * delta
+    return codes.new_tensor(PCA(1, random_state=0).fit(flat.numpy()).components_[0])

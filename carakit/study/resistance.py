@@ -12,10 +12,11 @@ from datasets import Dataset
 
 from carakit.autonlp.ablation import mean_over_seeds
 from carakit.autonlp.augment.base import Augmenter
+from carakit.autonlp.augment.plain import Shuffle, unspaced
 from carakit.autonlp.augment.rows import available
 from carakit.autonlp.config import METHOD, AutoNLPConfig
 from carakit.autonlp.learners import draw_pool
-from carakit.data.rows import labels
+from carakit.data.rows import column, labels
 from carakit.defence import config as auditing
 from carakit.runs.grid import Cell, costs
 from carakit.runs.store import Unit
@@ -51,6 +52,10 @@ class System:
             plan = self.stack.model_dump(mode="json", exclude={"architectures", "resources"})
             spec["stack"] = plan | {"pool": [learner.spec() for learner in pool]}
             spec["audit"] = auditing.METHOD if self.name == AUDITED else None
+        if self.stack or isinstance(self.augmenter, Shuffle):
+            spec |= unspaced(
+                column(data.training_rows(self.trial.study, self.trial.dataset, self.trial.recipe.rows), "text")
+            )
         used = ["augmented_rows"] * bool(self.augmenter) + ["stacked"] * bool(self.stack)
         edits = self.trial.study.code(*used, *["cleaned_rows"] * (self.name == AUDITED))
         return Unit("system", spec | {f"system_{key}": value for key, value in edits.items()})

@@ -187,11 +187,7 @@ def pick(records: Iterable[Record], header: Sequence[Any], places: list[int], ta
         chosen = [cells[place] if place < len(cells) else None for place in places]
         if is_blank(chosen[0]) and not filled(cells):
             yield line, ()
-        elif (
-            len(known) > 1
-            and _RULE.fullmatch(str(chosen[1]))
-            and all(_RULE.fullmatch(name) for name in _names(cells) if name.strip())
-        ):
+        elif len(known) > 1 and all(_RULE.fullmatch(str(cell)) for cell in chosen[:2]):
             continue
         elif column_key(str(chosen[1])) in known and {column_key(name) for name in _names(cells)} >= known:
             if [column_key(name) for name in _names(chosen)] != [keys[place] for place in places]:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,6 +55,8 @@ class _Layout:
         """Whether a TSV file was written with CSV's quoting, as spreadsheets and pandas do and GLUE does not."""
         if self.start and '"' in self.lines[self.start - 1]:
             return True
+        if not self.start and all(map(_QUOTED.fullmatch, self.lines[0].rstrip("\r\n").split("\t"))):
+            return True
         needs_quotes = re.compile('"' if self.inference else '[",]').search
         votes = 0
         for cell in (c for line in self.lines if '"' in line for c in line.rstrip("\r\n").split("\t") if '"' in c):
@@ -77,7 +79,7 @@ class _Layout:
         padded = self.delimiter not in "\t " and all(f"{self.delimiter} " in line for line in body[:2])
         quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
         reader = csv.reader(body, delimiter=self.delimiter, quoting=quoting, skipinitialspace=padded, strict=True)
-        named = max(place for place, name in enumerate(self.header) if name.strip()) + 1
+        named = _named(self.header)
         spare = [place for place, name in enumerate(self.header) if re.fullmatch(table.tool.spare, column_key(name))]
         least = min([named, *spare])
         widths: Counter[int] = Counter()
@@ -144,7 +146,7 @@ def _find_layout(lines: list[str], table: Table, columns: Columns, delimiters: s
         )
     note_title(top, header, table)
     start, names = header[0], list(header[1])
-    if start and _has_row_names(lines, [row for row in top if row[0] > start], len(names)):
+    if start and _has_row_names(lines, [row for row in top if row[0] > start], _named(names)):
         # R gives its row names no column name, and puts a backslash before a quote in a text.
         names, lines = ["", *names], [re.sub(r'\\"(?!"[^\t ,;\r\n])', '""', line) for line in lines]
     places = columns.choose(
@@ -157,8 +159,13 @@ def _has_row_names(lines: list[str], rows: list[Record], width: int) -> bool:
     """Whether each row begins with a number or quoted name of its own, and ends one field past the header."""
     distinct = len({cells[0] for _, cells in rows}) == len(rows)
     named = all(cells[0].isdecimal() or re.match(r'"[^"\s]+"', lines[line - 1]) for line, cells in rows)
-    longer = [cells for _, cells in rows if len(cells) > width and cells[-1].strip()]
+    longer = [cells for _, cells in rows if _named(cells) == width + 1]
     return distinct and named and len(longer) > len(rows) / 2 and all(len(cells) > width for _, cells in rows)
+
+
+def _named(cells: Sequence[str]) -> int:
+    """How many fields there are, without empty ones at the end."""
+    return max((place + 1 for place, cell in enumerate(cells) if cell.strip()), default=0)
 
 
 def _loosely(lines: list[str], delimiter: str) -> Iterator[Record]:

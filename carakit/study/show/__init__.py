@@ -13,17 +13,16 @@ from carakit.study.works import STAGES, notebook, template
 
 def drawing(name: str, root: Path | None = None) -> Callable[..., Any]:
     """The function of that name in a study's notebooks, or in the packaged ones if the study's have no drawings."""
-    if name not in _stages():
+    if name not in _homes():
         raise AttributeError(f"no notebook draws {name!r}")
-    own = notebook(root or template(), _stages()[name])
-    if not (own.exists() and "drawing" in Notebook(own).tags):
-        own = notebook(template(), _stages()[name])
-    return Notebook(own).value(name)
+    own = (root or template()) / "notebooks" / _homes()[name].name
+    return Notebook(own if own.exists() and "drawing" in Notebook(own).tags else _homes()[name]).value(name)
 
 
 @cache
-def _stages() -> dict[str, str]:
-    return {name: s for s in STAGES for name in Notebook(notebook(template(), s)).names(functions_only=True)}
+def _homes() -> dict[str, Path]:
+    packaged = [*(notebook(template(), stage) for stage in STAGES), template() / "notebooks/explore.ipynb"]
+    return {name: path for path in packaged for name in Notebook(path).names(functions_only=True)}
 
 
 def _renamed(names: dict[str, str], name: str) -> Callable[..., Any]:
@@ -34,6 +33,7 @@ def _renamed(names: dict[str, str], name: str) -> Callable[..., Any]:
 for _module, _names in {
     "autonlp": {},
     "diagnostics": {},
+    "explorer": {},
     "diagram": {"draw": "diagram"},
     "defence": {"resistance": "resistance_table"},
     "plots": {"inscribed_text": "inscribed_text_plot", "trigger_rates": "trigger_rates_plot"},
