@@ -1,6 +1,7 @@
 """The commands of dvc.yaml and `make study`."""
 
 import argparse
+import os
 import sys
 import tempfile
 import warnings
@@ -25,8 +26,8 @@ def run_notebook(study: Study, stage: str) -> None:
         sockets = {"transport": "ipc", "ip": f"{private}/kernel"} if sys.platform != "win32" else {}
         try:
             papermill.execute_notebook(
-                source,
-                executed,
+                os.path.relpath(source),  # the executed copy records both
+                os.path.relpath(executed),
                 {"profile": study.profile},
                 progress_bar=False,
                 stdout_file=sys.stdout,
