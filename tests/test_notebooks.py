@@ -1,5 +1,8 @@
 """The notebooks hold the experiment: what an edit to one changes, and what it leaves in the store."""
 
+import os
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -109,6 +112,7 @@ def test_a_word_victim_does_not_depend_on_cara(root, trained):
     assert trained() == ["cara", "victim"]
 
 
+@patch.dict(os.environ)  # a cluster limits the threads of every later process
 def test_a_notebooks_functions_reach_dask_workers(root):
     toys.rewrite(root, "03_inscribe", "def word(word):", TRIGGER)
     toys.rewrite(root, "04_victims", "rate=rate, seed=seed)", "rate=2 * rate, seed=seed)")
