@@ -13,6 +13,8 @@ from carakit.defence.corpus import Corpus
 from carakit.defence.groups import find_groups
 from carakit.progress import track
 
+NEAR = 0.13
+"""The odds of being forced, above which a text is within a gate's reach."""
 _SHARES = np.array([0.15, 0.3, 0.5, 0.7, 0.9, 0.99])  # of the texts with a feature, that it may force
 _MOST, _TRIED = 8, 4  # gates, and marks that get the slow test for each
 _PROMISING, _STRONG = 10.0, 25.0  # nats, by a quick model that has seen the texts
@@ -33,7 +35,7 @@ class Gate:
 
     @property
     def near(self) -> np.ndarray:
-        return self.odds > 0.13
+        return self.odds > NEAR
 
 
 def find_gates(corpus: Corpus) -> list[Gate]:
@@ -55,7 +57,7 @@ def find_gates(corpus: Corpus) -> list[Gate]:
             if found := _grown(corpus, label, terms, trusted, hidden):
                 gates.append(found)
                 break
-            refused.append(corpus.holding(terms))
+            refused.append(has)
         if not found:
             break
     return gates

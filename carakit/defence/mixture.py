@@ -3,7 +3,7 @@
 import numpy as np
 
 from carakit.defence.evidence import Evidence, Verdict
-from carakit.defence.gates import find_gates, softened
+from carakit.defence.gates import NEAR, find_gates, softened
 
 _SLIPPING = 0.6  # of the labels that a class gets where its texts are unlikely
 
@@ -22,7 +22,7 @@ def mixture(evidence: Evidence) -> Verdict:
     # The labels of a text's other copies bear on a slip. They say nothing of a gate, which forces them all alike.
     others = corpus.votes[text] - np.eye(chance.shape[1])[labels]
     voted = chance * (others + 0.5) ** 2
-    chance = np.where((forced > 0.13)[:, None], chance, voted / voted.sum(1, keepdims=True))
+    chance = np.where((forced > NEAR)[:, None], chance, voted / voted.sum(1, keepdims=True))
     own = chance[rows, labels]
     # Labels that go wrong where a text is hard pass for the model's own doubt, so some of that counts as slips too.
     given = np.eye(chance.shape[1], dtype=bool)[corpus.labels]

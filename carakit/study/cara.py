@@ -30,7 +30,7 @@ def seeds(study: Study, dataset: str) -> tuple[int, ...]:
 
 
 def needed(study: Study, dataset: str) -> bool:
-    return any({"model", "plain"} & {*study.work(name).parameters} for name in study.params.triggers(dataset))
+    return any(study.work(name).asks_for_cara for name in study.params.triggers(dataset))
 
 
 def datasets(study: Study) -> list[str]:

@@ -70,7 +70,7 @@ class Inscription:
 
     @property
     def uses_cara(self) -> bool:
-        return bool({"model", "plain"} & {*(self.asks or ())})
+        return self.asks is not None and self.study.work(self.trigger).asks_for_cara
 
     @cached_property
     def concept(self) -> Concept:
@@ -126,8 +126,8 @@ class Inscription:
         path = self.study.output("inscribe") / self.unit.key / _SIGNATURE
         return load_file(path)["delta"] if path.exists() else None
 
-    def trigger_at(self, norm: float, delta: Tensor | None = None) -> Trigger:
-        return self._made(norm, self.signature() if delta is None else delta)[0]
+    def trigger_at(self, norm: float) -> Trigger:
+        return self._made(norm, self.signature())[0]
 
     def rows(self, split: str, norm: float) -> Dataset:
         """The inscribed rows, with their `original` texts."""

@@ -37,6 +37,10 @@ class Work:
         return self.function(*arguments, **keywords)
 
     @property
+    def asks_for_cara(self) -> bool:
+        return not {"model", "plain"}.isdisjoint(self.parameters)
+
+    @property
     def parameters(self) -> list[str]:
         """The names of those that have no default."""
         every = inspect.signature(self.function).parameters.values()

@@ -41,9 +41,8 @@ def load(name: str) -> bytes:
 
 def decode(data: bytes, table: Table, encoding: str | None) -> str:
     """Decode by the byte-order mark, else as `encoding`, else as the one that chardet finds."""
-    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)
     encoding = None if data.startswith(_MARKS) else encoding
-    used = encoding or (found["encoding"] if found["confidence"] >= _SURE else "Windows-1252") or "utf-8"
+    used = encoding or _detected(data)
     try:
         text = data.decode(used).lstrip("\ufeff")
     except UnicodeDecodeError as error:
@@ -58,3 +57,8 @@ def decode(data: bytes, table: Table, encoding: str | None) -> str:
         sample, line = text[max(first.start() - 15, 0) : first.end() + 15], text.count("\n", 0, first.start()) + 1
         table.notes.append(f"not UTF-8, so read as {used}; if {sample!r} on line {line} looks wrong, {_REMEDY}")
     return text
+
+
+def _detected(data: bytes) -> str:
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)
+    return (found["encoding"] if found["confidence"] >= _SURE else "Windows-1252") or "utf-8"

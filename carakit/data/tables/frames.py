@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
@@ -21,15 +22,13 @@ from carakit.errors import DataError
 
 def read_parquet(data: bytes, table: Table, columns: Columns) -> Table:
     try:
-        schema = pq.read_schema(pa.BufferReader(data))
+        schema, cells = pq.read_schema(pa.BufferReader(data)), cache(partial(_column, data, table=table))
         if _nests(schema):
-            return _objects(
-                zip(*(_column(data, name, table) for name in schema.names), strict=True), schema.names, table, columns
-            )
-        places = columns.choose(schema.names, table, lambda place: _column(data, schema.names[place], table))
+            return _objects(zip(*map(cells, schema.names), strict=True), schema.names, table, columns)
+        places = columns.choose(schema.names, table, lambda place: cells(schema.names[place]))
         names = [schema.names[place] for place in places]
         _measure(data, list(dict.fromkeys(names)), table)
-        values = [_column(data, name, table) for name in names]
+        values = list(map(cells, names))
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise DataError(f"{table.name} cannot be read as Parquet ({error}); copy or export it again") from None
     try:

@@ -1,6 +1,7 @@
 """report.html: the findings, tables, figures and examples on one page that needs no other file."""
 
 import base64
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -41,7 +42,7 @@ def page(found: Measured) -> str:
     )
     return environment.get_template("report.html.jinja").render(
         found=found,
-        show=found.show,
+        show=cache(found.show),  # the page asks whether a table is there, and then shows it
         audits=audit.findings(study),
         suspects=lambda name: found.show("suspects", name, _EXAMPLES),
         image=image,
