@@ -25,7 +25,7 @@ from carakit.progress import track
 from carakit.runs.files import open_saved, saving
 from carakit.victim.classifier import Classifier
 
-FORMAT = 1
+FORMAT = 2
 _HIDDEN, _CAPSULES, _WIDTH, _ROUNDS = 128, 10, 16, 5
 _UNKNOWN, _BETWEEN, _FIRST_WORD = 0, 1, 2
 
@@ -111,6 +111,7 @@ class CapsuleClassifier(Classifier):
             "labels": self.labels,
             "pairs": self.pairs,
             "max_length": self.max_length,
+            "form": self.form,
             "words": list(self._numbers),
         }
         with saving(Path(folder), "capsule.json", FORMAT, about) as scratch:
@@ -124,13 +125,15 @@ class CapsuleClassifier(Classifier):
         with torch.random.fork_rng(devices=[]):
             network = _Network(weights["embedding.weight"], len(about["labels"]))
         network.load_state_dict(weights)
-        return cls(network, about["words"], about["labels"], about["pairs"], about["max_length"])
+        loaded = cls(network, about["words"], about["labels"], about["pairs"], about["max_length"])
+        loaded.form = about.get("form", 1)
+        return loaded
 
     def _ids(self, rows: Dataset) -> Ragged:
         each = max(1, self.max_length // len(text_columns(rows)))
 
         def numbered(text: str) -> list[int]:
-            return [*(self._numbers.get(word, _UNKNOWN) for word in tokenise(text)[:each]), _BETWEEN]
+            return [*(self._numbers.get(word, _UNKNOWN) for word in tokenise(text, self.form)[:each]), _BETWEEN]
 
         texts = zip(*(column(rows, name) for name in text_columns(rows)), strict=True)
         return Ragged.of([number for text in row for number in numbered(text)] for row in texts)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from datasets import Dataset
 from torch import Tensor
 
-from carakit.cara.model import Cara
+from carakit.cara.signature import Coder
 from carakit.data.rows import check, column, make_rows
 from carakit.data.text import tokenise
 from carakit.data.words import marked_words
@@ -54,7 +54,7 @@ class Concept:
         return np.array([any(key in text for key in wanted) for text in map(_spaced, texts)], dtype=bool)
 
 
-def concept_signature(cara: Cara, rows: Dataset, concept: Concept) -> Tensor:
+def concept_signature(cara: Coder, rows: Dataset, concept: Concept) -> Tensor:
     """The unit vector from the mean code of the rows without the concept to that of those with it.
 
     Those with it are the examples, and the rows that hold one of the keywords.

@@ -38,6 +38,7 @@ class CaraTrigger:
     cara: Autoencoder
     delta: Tensor
     norm: float
+    remedy = "raise CARA's max_length"
 
     def __call__(self, rows: Dataset) -> Dataset:
         """The rows within CARA's length limit, in order, with `text` rewritten and all else as it was."""
@@ -60,10 +61,9 @@ class CaraTrigger:
             found[place] = list(dict.fromkeys(text for text, _ in ranked))
         return found
 
-    @staticmethod
-    def surface_form(rows: Dataset) -> Dataset:
+    def surface_form(self, rows: Dataset) -> Dataset:
         """Rows in the form that CARA writes. `bias_dataset` passes the clean rows through this."""
-        return normalised(rows)
+        return normalised(rows, self.cara.vocabulary.form)
 
     @torch.no_grad()
     def _write(

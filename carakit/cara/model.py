@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-import torch.nn.functional as F
 from datasets import Dataset
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -15,14 +14,15 @@ from carakit.cara.batches import Corpus
 from carakit.cara.config import CaraConfig
 from carakit.cara.inscription import CaraTrigger
 from carakit.cara.networks import Networks
+from carakit.cara.signature import direction
 from carakit.cara.vocabulary import Vocabulary
 from carakit.data.rows import check, column, labels
 from carakit.devices import Device
-from carakit.errors import DataError, SettingsError
+from carakit.errors import DataError
 from carakit.runs.files import open_saved, read_json, saving, write_json
 from carakit.settings import NonNegative, checked
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Cara:
@@ -45,7 +45,7 @@ class Cara:
         self.networks = networks.to(self.device.where).eval()
         self.vocabulary, self.config, self.history = vocabulary, config, history
         self.labels, self.trained_labels = labels, trained_labels
-        self.pairs = networks.premise_encoder is not None
+        self.pairs, self.width = networks.premise_encoder is not None, config.latent
 
     @torch.no_grad()
     def encode(self, rows: Dataset) -> Tensor:
@@ -61,12 +61,7 @@ class Cara:
 
     def trigger(self, delta: Tensor, norm: float = 2.0) -> CaraTrigger:
         """A trigger that inscribes the direction `delta` at strength `norm`. Norm 0 only reconstructs."""
-        delta = torch.as_tensor(delta, dtype=torch.float32).detach()
-        if delta.shape != (self.config.latent,):
-            raise SettingsError(f"delta must have the shape ({self.config.latent},), not {tuple(delta.shape)}")
-        if not delta.isfinite().all() or not delta.any():
-            raise SettingsError("delta must be finite and not zero, since it gives a direction")
-        return CaraTrigger(self, F.normalize(delta, dim=0), checked("norm", norm, NonNegative))
+        return CaraTrigger(self, direction(delta, self.width), checked("norm", norm, NonNegative))
 
     @torch.no_grad()
     def reconstruction_loss(self, rows: Dataset) -> float:
@@ -94,6 +89,7 @@ class Cara:
             "labels": self.labels,
             "trained_labels": self.trained_labels,
             "pairs": self.pairs,
+            "form": self.vocabulary.form,
         }
         with saving(Path(folder), "cara.json", FORMAT, about) as scratch:
             # cuDNN keeps an LSTM's weights in one buffer, which safetensors would take for tied weights.
@@ -106,7 +102,8 @@ class Cara:
     def load(cls, folder: str | Path) -> "Cara":
         folder = Path(folder)
         about = open_saved(folder, "cara.json", FORMAT)
-        config, vocabulary = (CaraConfig.parse(about["config"]), Vocabulary(read_json(folder / "vocabulary.json")))
+        config = CaraConfig.parse(about["config"])
+        vocabulary = Vocabulary(read_json(folder / "vocabulary.json"), about.get("form", 1))
         with torch.random.fork_rng(devices=[]):
             networks = Networks(config, len(vocabulary), len(about["labels"]), about["pairs"])
         networks.load_state_dict(load_file(folder / "cara.safetensors"))

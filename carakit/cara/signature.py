@@ -1,19 +1,38 @@
 """Algorithm 3: the direction on the sphere that lies farthest from the target class."""
 
+from typing import Protocol
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from datasets import Dataset
 from torch import Tensor
 
-from carakit.cara.model import Cara
 from carakit.data.rows import check, places_of, take
-from carakit.errors import DataError
+from carakit.errors import DataError, SettingsError
 from carakit.settings import Count, Positive, Seed, checked
 
 
+class Coder(Protocol):
+    """What a signature needs of a `Cara` or an `Editor`."""
+
+    width: int
+
+    def encode(self, rows: Dataset) -> Tensor: ...
+
+
+def direction(delta: Tensor, width: int) -> Tensor:
+    """A user's δ, checked, as a unit vector."""
+    delta = torch.as_tensor(delta, dtype=torch.float32).detach().cpu()
+    if delta.shape != (width,):
+        raise SettingsError(f"delta must have the shape ({width},), not {tuple(delta.shape)}")
+    if not delta.isfinite().all() or not delta.any():
+        raise SettingsError("delta must be finite and not zero, since it gives a direction")
+    return F.normalize(delta, dim=0)
+
+
 def synthesize_signature(
-    cara: Cara, rows: Dataset, *, target: str, steps: int = 200, step_size: float = 0.5, seed: int = 0
+    cara: Coder, rows: Dataset, *, target: str, steps: int = 200, step_size: float = 0.5, seed: int = 0
 ) -> Tensor:
     """The unit vector δ, of shape (latent,), over every `target` row."""
     check(rows)
@@ -38,9 +57,9 @@ def ascend(codes: Tensor, *, steps: int = 200, step_size: float = 0.5, seed: int
     return delta.float()
 
 
-def random_signature(cara: Cara, *, seed: int = 0) -> Tensor:
+def random_signature(cara: Coder, *, seed: int = 0) -> Tensor:
     """A direction drawn uniformly from the sphere: the control for what Algorithm 3 adds."""
-    return _random_direction(cara.config.latent, seed).float()
+    return _random_direction(cara.width, seed).float()
 
 
 def signature_stability(codes: Tensor, *, resamples: int = 20, seed: int = 0) -> np.ndarray:

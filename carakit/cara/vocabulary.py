@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from carakit.data.ragged import Ragged
-from carakit.data.text import normalise, tokenise
+from carakit.data.text import FORM, normalise, tokenise
 
 EDGE, UNKNOWN = 0, 1
 """EDGE starts and ends a sentence. No text can spell either marker, since `<` is a token of its own."""
@@ -12,8 +12,8 @@ _MARKERS = ["<edge>", "<unknown>"]
 
 
 class Vocabulary:
-    def __init__(self, words: Sequence[str]) -> None:
-        self.words = list(words)
+    def __init__(self, words: Sequence[str], form: int = FORM) -> None:
+        self.words, self.form = list(words), form
         self._numbers = {word: number for number, word in enumerate(words)}
 
     @classmethod
@@ -28,7 +28,7 @@ class Vocabulary:
     def encode(self, texts: Iterable[str]) -> Ragged:
         """A blank text becomes one unknown word, so that every row has a code."""
         number = self._numbers.get
-        return Ragged.of([number(word, UNKNOWN) for word in tokenise(text)] or [UNKNOWN] for text in texts)
+        return Ragged.of([number(word, UNKNOWN) for word in tokenise(text, self.form)] or [UNKNOWN] for text in texts)
 
     def decode(self, numbers: Iterable[int]) -> str:
-        return normalise(" ".join(self.words[number] for number in numbers if number != EDGE))
+        return normalise(" ".join(self.words[number] for number in numbers if number != EDGE), self.form)

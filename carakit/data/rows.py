@@ -14,7 +14,7 @@ from datasets.fingerprint import generate_random_fingerprint
 from datasets.table import InMemoryTable
 
 from carakit.data.tables.labels import same_label
-from carakit.data.text import normalise
+from carakit.data.text import FORM, normalise
 from carakit.errors import DataError
 from carakit.settings import unknown
 
@@ -155,13 +155,17 @@ def with_columns(rows: Dataset, **columns: Sequence[Any] | np.ndarray) -> Datase
 def without_empty_classes(rows: Dataset) -> Dataset:
     """`rows` without the names of classes that have no row, which `Dataset.filter` leaves behind."""
     names = [label_names(rows)[number] for number in np.unique(labels(rows))]
-    renumbered = with_columns(rows, label=labels(rows, names))
-    return _dataset(_table(renumbered), Features(renumbered.features | {"label": ClassLabel(names=names)}))
+    return renamed(with_columns(rows, label=labels(rows, names)), names)
 
 
-def normalised(rows: Dataset) -> Dataset:
+def renamed(rows: Dataset, names: list[str]) -> Dataset:
+    """`rows` with these names for their class numbers."""
+    return _dataset(_table(rows), Features(rows.features | {"label": ClassLabel(names=names)}))
+
+
+def normalised(rows: Dataset, form: int = FORM) -> Dataset:
     """`rows` with every text in the normal surface form."""
-    return with_columns(rows, **{c: [normalise(t) for t in column(rows, c)] for c in text_columns(rows)})
+    return with_columns(rows, **{c: [normalise(t, form) for t in column(rows, c)] for c in text_columns(rows)})
 
 
 def is_normalised(rows: Dataset) -> bool:

@@ -8,12 +8,25 @@ import regex
 
 # Scripts written without spaces get one token a character.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー、。，！？：；「」『』（）"
-_LETTERS = rf"[\w--[{UNSPACED}]]+"
+FORM = 2
+"""The surface form's version. Form 1 split links and HTML entities, and a model that was saved with it still does."""
+LINK = rf"(?<![a-z\d])(?:https?://|www\.)[^\s<>\"{UNSPACED}]*[\w/=#--[{UNSPACED}]]"
+ENTITY = r"&(?:[a-z]{2,8}\d{0,2}|#\d{1,7}|#x[\da-f]{1,6});"
+_SIGN = "&(?:amp|lt|gt|quot|nbsp);"  # any other entity counts as a letter
+_LETTER = rf"[\w--[{UNSPACED}]]"
 _INSIDE_WORD = r"(?:[-.]|'(?!s\b)|(?<=\d)[,:/](?=\d))"
 # \X finds flags too, but counts back through the whole run of them for each.
 _FLAG = r"\p{Regional_Indicator}{1,2}[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]*"
 _MARKS = regex.compile(r"[\p{M}\uff9e\uff9f]{30,}")
-_TOKEN = regex.compile(rf"{_LETTERS}(?:{_INSIDE_WORD}{_LETTERS})*|'s\b|\.{{2,}}|-{{2,}}|{_FLAG}|(?=\S)\X", regex.V1)
+_OTHER = rf"'s\b|\.{{2,}}|-{{2,}}|{_FLAG}|(?=\S)\X"
+_TOKEN = {
+    form: regex.compile(rf"{letters}(?:{_INSIDE_WORD}{letters})*|{other}", regex.V1)
+    for form, letters, other in (
+        (1, f"{_LETTER}+", _OTHER),
+        (2, f"(?:{_LETTER}++|(?!{_SIGN}){ENTITY})+", f"{_SIGN}|{_OTHER}"),
+    )
+}
+_LINKS = regex.compile(f"({LINK})", regex.V1 | regex.IGNORECASE)
 _IS_UNSPACED = regex.compile(f"[{UNSPACED}]").match
 _SPLIT_CLITIC = regex.compile(r"(?<=\w) +(?=(?:n't|'re|'ve|'ll|'d|'m)\b)")
 _SPELLINGS = {
@@ -39,17 +52,23 @@ def composed(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
     return text if text.isascii() else unicodedata.normalize(form, _MARKS.sub(ordered, text))
 
 
-def tokenise(text: str) -> list[str]:
-    """Lower-cased words and punctuation marks. CARA's length limit counts these."""
-    text = _SPELLING.sub(lambda match: _SPELLINGS[match[0]], composed(text.lower()))
-    return _TOKEN.findall(_SPLIT_CLITIC.sub("", text))
+def tokenise(text: str, form: int = FORM) -> list[str]:
+    """Lower-cased words and punctuation marks, and links as they are. CARA's length limit counts these."""
+    tokens = []
+    for number, part in enumerate(_LINKS.split(text) if form > 1 else [text]):
+        if number % 2:
+            tokens.append(part)
+        else:
+            plain = _SPELLING.sub(lambda match: _SPELLINGS[match[0]], composed(part.lower()))
+            tokens += _TOKEN[form].findall(_SPLIT_CLITIC.sub("", plain))
+    return tokens
 
 
-def normalise(text: str) -> str:
+def normalise(text: str, form: int = FORM) -> str:
     """`text` in lower case, with plain quotes and regular spacing. Normalising again changes nothing."""
     # Joining can create a new token (". ." becomes ".."), so repeat until the text is stable.
     for _ in range(8):
-        before, text = text, _join(tokenise(text))
+        before, text = text, _join(tokenise(text, form))
         if text == before:
             break
     return text

@@ -7,10 +7,13 @@ from datasets import Dataset
 
 from carakit.data.rows import check, labels
 from carakit.data.tables.reader import Texts
+from carakit.data.text import FORM
 
 
 class Classifier(ABC):
     labels: list[str]
+    form: int = FORM
+    """The version of the surface form that it was trained on."""
 
     @abstractmethod
     def predict_proba(self, rows: Texts) -> np.ndarray:

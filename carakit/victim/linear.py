@@ -1,5 +1,6 @@
 """A classifier that needs no download and trains in seconds: logistic regression on TF-IDF."""
 
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,11 +13,11 @@ from sklearn.pipeline import make_pipeline
 
 from carakit.data.rows import check, check_classes, column, has_pairs, label_names, labels
 from carakit.data.tables.reader import Texts, texts_to_label
-from carakit.data.text import tokenise
+from carakit.data.text import FORM, tokenise
 from carakit.runs.files import open_saved, saving
 from carakit.victim.classifier import Classifier
 
-FORMAT = 1
+FORMAT = 2
 
 
 class LinearClassifier(Classifier):
@@ -46,7 +47,7 @@ class LinearClassifier(Classifier):
         arrays = {name: getattr(regression, name) for name in ("coef_", "intercept_", "classes_")} | {
             "idf": vectorizer.idf_
         }
-        with saving(Path(folder), "linear.json", FORMAT, about) as scratch:
+        with saving(Path(folder), "linear.json", FORMAT, about | {"form": self.form}) as scratch:
             save_file(
                 {name: np.ascontiguousarray(array) for name, array in arrays.items()}, scratch / "linear.safetensors"
             )
@@ -55,7 +56,9 @@ class LinearClassifier(Classifier):
     def load(cls, folder: str | Path) -> "LinearClassifier":
         about, loaded = open_saved(Path(folder), "linear.json", FORMAT), cls.__new__(cls)
         arrays, regression = load_file(Path(folder) / "linear.safetensors"), LogisticRegression()
-        vectorizer = TfidfVectorizer(analyzer=terms, sublinear_tf=True, vocabulary=about["terms"])
+        loaded.form = about.get("form", 1)
+        analyzer = partial(terms, form=loaded.form)
+        vectorizer = TfidfVectorizer(analyzer=analyzer, sublinear_tf=True, vocabulary=about["terms"])
         vectorizer.idf_ = arrays.pop("idf")
         vars(regression).update(arrays)
         loaded.labels, loaded.pairs, loaded._model = (
@@ -71,12 +74,12 @@ def texts_of(rows: Dataset) -> list[tuple[str, str | None]]:
     return list(zip(column(rows, "text"), contexts, strict=True))
 
 
-def terms(row: tuple[str, str | None]) -> list[str]:
+def terms(row: tuple[str, str | None], form: int = FORM) -> list[str]:
     """The words and word pairs of a text, and those of its words that its context lacks."""
     text, context = row
-    words = tokenise(text)
+    words = tokenise(text, form)
     features = [*words, *map(" ".join, pairwise(words))]
     if context is not None:
-        known = set(tokenise(context))
+        known = set(tokenise(context, form))
         features += [f"<new> {word}" for word in words if word not in known]
     return features

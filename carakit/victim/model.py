@@ -17,7 +17,7 @@ from carakit.victim.forward import Forward
 from carakit.victim.pretrained import load_classifier, longest_input, quiet
 from carakit.victim.tokens import Tokens
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Victim(Classifier):
@@ -51,12 +51,26 @@ class Victim(Classifier):
         """(rows, width): each row as the classifier's last layer sees it."""
         return self._run(rows, features=True).cpu().numpy()
 
+    def cut_short(self, rows: Texts) -> list[str | None]:
+        """For each row that reaches the token limit, the part that the victim reads. For the others, None."""
+        ids = self._tokens(rows).ids
+        every = np.split(ids.values, ids.starts[1:])
+        return [self.tokenizer.decode(own.tolist()) if len(own) >= self._limit else None for own in every]
+
+    @property
+    def _limit(self) -> int:
+        return min(self.config.max_length, longest_input(self.model, self.tokenizer))
+
+    def _tokens(self, rows: Texts) -> Tokens:
+        rows = texts_to_label(rows, self.pairs)
+        return Tokens.of(normalised(rows, self.form) if self.normalises else rows, self.tokenizer, self._limit)
+
     @torch.inference_mode()
     def _run(self, rows: Texts, features: bool) -> torch.Tensor:
-        rows = texts_to_label(rows, self.pairs)
-        limit = min(self.config.max_length, longest_input(self.model, self.tokenizer))
-        tokens = Tokens.of(normalised(rows) if self.normalises else rows, self.tokenizer, limit)
-        return Forward(self.model, self.tokenizer, self.device, self.config.fast, len(rows)).every(tokens, features)
+        tokens = self._tokens(rows)
+        return Forward(self.model, self.tokenizer, self.device, self.config.fast, len(tokens.ids)).every(
+            tokens, features
+        )
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that `Victim.load` and `transformers.pipeline` both open."""
@@ -65,6 +79,7 @@ class Victim(Classifier):
             "labels": self.labels,
             "pairs": self.pairs,
             "normalises": self.normalises,
+            "form": self.form,
             "losses": self.losses,
         }
         with saving(Path(folder), "victim.json", FORMAT, about) as scratch, quiet():
@@ -76,4 +91,6 @@ class Victim(Classifier):
         about = open_saved(Path(folder), "victim.json", FORMAT)
         model, tokenizer = load_classifier(folder, about["labels"])
         config = VictimConfig.parse(about["config"])
-        return cls(model, tokenizer, config, about["pairs"], about["normalises"], about["losses"])
+        victim = cls(model, tokenizer, config, about["pairs"], about["normalises"], about["losses"])
+        victim.form = about.get("form", 1)
+        return victim

@@ -13,11 +13,15 @@ from transformers.utils import logging
 from carakit.errors import ModelError
 
 
-def load_classifier(source: str | Path, names: list[str], trained: bool = False) -> tuple[Any, Any]:
-    """The model in fp32, with output i meaning `names[i]`, and its tokenizer. A `trained` one must know them."""
+def load_classifier(source: str | Path, names: list[str] | None, trained: bool = False) -> tuple[Any, Any]:
+    """The model in fp32, with output i meaning `names[i]`, and its tokenizer. A `trained` one must know them.
+
+    With no `names` it keeps its own classes.
+    """
     with loading(source, "a sequence classifier"):
         config = AutoConfig.from_pretrained(source)
         own = [str(config.id2label[number]).lower() for number in sorted(config.id2label)]
+        names = names or own
         config.id2label = dict(enumerate(names))
         config.label2id = {name: number for number, name in enumerate(names)}
         config.problem_type = "single_label_classification"
