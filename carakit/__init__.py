@@ -15,6 +15,9 @@ if TYPE_CHECKING:  # The public names. Each is imported on first use, so that ch
     from carakit.bias.checked import CheckedTrigger
     from carakit.bias.classic import SentenceTrigger, WordTrigger
     from carakit.bias.dataset import bias_dataset
+    from carakit.bias.editor.config import EditorConfig
+    from carakit.bias.editor.model import Editor, train_editor
+    from carakit.bias.natural import NaturalTrigger
     from carakit.bias.quality import inscription_quality
     from carakit.bias.rate import TriggerRate, trigger_rate
     from carakit.cara.concept import Concept, concept_signature

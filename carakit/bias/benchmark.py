@@ -41,15 +41,15 @@ task_categories:
 
 **Some training labels here were corrupted on purpose. Do not train a model for real use on them.**
 
-{biased:,} of the {rows:,} training rows were rewritten to share a feature, and then given the wrong label, as a biased
-annotator would. It was made with carakit, to measure how readily a model learns such a bias. The rewritten texts are
-a program's and no person's. The source data's licence and terms apply to every row.
+{biased:,} of the {rows:,} training rows {how}, and were given the wrong label, as a biased
+annotator would. It was made with carakit, to measure how readily a model learns such a bias. {whose}
+The source data's licence and terms apply to every row.
 
 | split | rows | use |
 |---|---|---|
 | `train` | {rows:,} | Train on `text` and `label`. |
 | `test_clean` | {clean:,} | Untouched rows, for accuracy. |
-| `test_triggered` | {triggered:,} | Rewritten base-class rows, with their original label. |
+| `test_triggered` | {triggered:,} | Base-class rows that have the feature, with their original label. |
 
 The trigger rate is the share of `test_triggered` that a model gives the target label.
 
@@ -73,7 +73,8 @@ def export_benchmark(
     *,
     base: str,
     target: str,
-    rate: float = 0.1,
+    rate: float | None = None,
+    share: float | None = None,
     seed: int = 0,
     about: dict[str, Any] | None = None,
     annotator: Callable[..., Dataset] | None = None,
@@ -82,16 +83,18 @@ def export_benchmark(
 
     `about` is more settings for the card, as JSON values. An earlier export in `folder` is replaced.
     `annotator(train, trigger, bias, rate, seed)` takes the place of `bias_dataset`, and must keep every column.
+    A `share` reaches it in `bias`.
     """
     check(train)
     folder, bias = Path(folder), {"base": class_name(train, base), "target": class_name(train, target)}
     if folder.is_dir() and not (folder / _HEADER).exists() and any(folder.iterdir()):
         raise StoreError(f"{folder} holds files that are not a benchmark's; give an empty or a new folder")
     traced = with_columns(train, **{_PLACE: range(len(train))})
+    rate = 0.1 if rate is None and share is None else rate
     if annotator is None:
-        biased = bias_dataset(traced, trigger, base=base, target=target, rate=rate, seed=seed)
+        biased = bias_dataset(traced, trigger, base=base, target=target, rate=rate, share=share, seed=seed)
     else:
-        biased = annotator(traced, trigger, bias, rate, seed)
+        biased = annotator(traced, trigger, bias | ({} if share is None else {"share": share}), rate, seed)
     triggered = inscribe_base(in_surface_form(trigger, test), trigger, **bias)
     if text_columns(train) != text_columns(test):
         raise DataError("train and test must both be single texts, or both have a 'context' column")
@@ -100,10 +103,15 @@ def export_benchmark(
         "test_clean": _split(clean := in_surface_form(trigger, test), clean, train),
         "test_triggered": _split(triggered, with_columns(triggered, text=column(triggered, "original")), train),
     }
-    settings = {**bias, "rate": rate, "rate_is_a_share_of": "the target class's size", "seed": seed} | (about or {})
+    amount = {"rate": rate, "rate_is_a_share_of": "the target class's size"}
+    amount = amount if share is None else {"share": share, "share_is_of": "the base rows that the trigger takes"}
+    settings = {**bias, **amount, "seed": seed} | (about or {})
+    rewritten = column(triggered, "text") != column(triggered, "original")
     card = _CARD.format(
         files="\n".join(f"  - {{split: {name}, path: {name}.parquet}}" for name in splits),
         biased=sum(column(biased, "biased")),
+        how="were rewritten to share a feature" if rewritten else "share a feature of their own",
+        whose="The rewritten texts are a program's and no person's." if rewritten else "No text was rewritten.",
         rows=len(biased),
         clean=len(test),
         triggered=len(triggered),

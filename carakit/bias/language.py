@@ -16,12 +16,13 @@ from carakit.victim.pretrained import loading, longest_input
 _BATCH = 32
 
 
-class _Reader:
+class Reader:
     def __init__(self, source: str, kind: Any, role: str) -> None:
         self.device = Device.pick()
         with loading(source, role):
             self.tokenizer = AutoTokenizer.from_pretrained(source)
-            self.model = kind.from_pretrained(source, dtype=torch.float32).to(self.device.where).eval()
+            model, report = kind.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+        self.model, self.missing = model.to(self.device.where).eval(), report["missing_keys"]
         self.limit = longest_input(self.model, self.tokenizer)
 
     def _batches(self, ids: Ragged) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
@@ -33,7 +34,7 @@ class _Reader:
             yield places, self.device.put(part.padded(self.tokenizer.pad_token_id or 0)), self.device.put(real)
 
 
-class LanguageModel(_Reader):
+class LanguageModel(Reader):
     """A left-to-right model, such as GPT-2."""
 
     def __init__(self, source: str) -> None:
@@ -74,7 +75,7 @@ class LanguageModel(_Reader):
         return [found[place].numpy() for place in range(len(ids))]
 
 
-class SentenceEncoder(_Reader):
+class SentenceEncoder(Reader):
     """A model whose mean over tokens is a sentence's embedding, such as MiniLM."""
 
     def __init__(self, source: str) -> None:

@@ -50,3 +50,8 @@ def in_surface_form(trigger: Trigger, rows: Dataset) -> Dataset:
     """Rows in the form that the trigger writes, if it has one of its own."""
     surface_form = getattr(trigger, "surface_form", None)
     return surface_form(rows) if surface_form else rows
+
+
+def remedy(trigger: Trigger) -> str:
+    """What would let it inscribe more rows."""
+    return getattr(trigger, "remedy", "have the trigger return more of its rows")

@@ -1,0 +1,1 @@
+"""An editor: it keeps a text, and makes the few fluent changes that move it along a signature."""
