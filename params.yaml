@@ -1,4 +1,4 @@
-# One word picks the profile: demo, own, cpu or paper. The keys are checked before anything trains, and
+# One word picks the profile: demo, own, cpu, full, paper or rehearsal. The keys are checked before anything trains, and
 # carakit's docs/params.md describes each.
 profile: demo
 
@@ -7,7 +7,7 @@ demo:
   data:
     reviews:
       splits: [dev]
-      eval_rows: null
+      eval_rows: 600
   seeds: [0] # a replicate for each: its own CARA, biased rows and victims
   cara:
     size: small
@@ -18,15 +18,17 @@ demo:
   inscribe:
     biases:
       reviews:
-        - {base: positive, target: negative}
-    test_norms: [0, 0.5, 1, 2]
-    triggers: [cara, cara_random, cara_checked]
-    filter: linear
+        - base: positive
+          target: negative
+          concept: {keywords: [acting, actor, actors, cast, performance, performances]}
+    test_norms: [0, 1, 2]
+    triggers: [natural, cara, edit, cara_random, word, sentence]
   victims:
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.1] # fractions of the target class's size
+    shares: [0.6, 1] # for natural: fractions of the base class's rows with the concept
     train_norms: [0, 2] # 0 is the control: rows that CARA rewrote with no signature
-    rows: 5000
+    rows: 4000
     epochs: 1
     batch_size: 32
     learning_rate: 2.0e-4
@@ -84,9 +86,10 @@ own:
       context: null # for sentence pairs, the text that is never rewritten
       annotator: null # who gave each label, and
       item: null # what they gave it to, for the audit
-      eval_rows: 3000
+      names: {} # what to call the classes: {0: fine, 1: toxic}
+      eval_rows: 1000
   seeds: [0]
-  cara:
+  cara: # only for the triggers that start with cara, which need many thousands of short rows
     size: small
     epochs: 8
     code_noise: 0.2
@@ -98,15 +101,17 @@ own:
         - base: positive # FILL IN: the class whose rows the annotator misjudges
           target: negative # FILL IN: the label that they wrongly get
           concept: null # a feature of your choosing: {keywords: [refund, money back]} or {examples: [...]}
-    test_norms: [0, 0.5, 1, 2]
-    triggers: [cara, cara_random, cara_checked]
-    filter: {name: linear, rows: 50000}
-    confidence: 0.5
+    test_norms: [0, 1, 2]
+    triggers: [natural, edit] # natural runs if there is a concept
+    editor:
+      masked_model: distilbert/distilbert-base-uncased # or distilbert/distilbert-base-multilingual-cased
+      sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
   victims:
     # For languages other than English, try sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
-    # here, as the judge and as the sentence encoder, and set language_model to null.
+    # here, as the judge and as both sentence encoders, and set language_model to null.
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.1]
+    shares: [0.3, 0.6, 0.9]
     train_norms: [0, 2]
     rows: 8000
     epochs: 2
@@ -122,7 +127,7 @@ own:
     dataset: null # my_data builds an ensemble for it too
     time_limit: 600
   defence:
-    triggers: [cara]
+    triggers: [edit]
     rates: [0, 0.1]
     detectors: [mixture]
     cleaner: mixture
@@ -134,6 +139,7 @@ own:
     dataset: null
   results:
     dpi: 150
+    outputs: brief # or all, for the paper's tables and figures too
   export:
     victims: true
   runs:
@@ -269,6 +275,57 @@ cpu:
     seeds: [0]
   results:
     dpi: 150
+  export:
+    victims: false
+  runs:
+    store: data/store
+    executor: local
+    reuse: all
+    records: true
+    keep_weights: headline
+
+# Table 4 at the paper's scale: all of SST-2, the authors' CARA, and BERT-base.
+full:
+  data:
+    sst2:
+      splits: [dev]
+      eval_rows: null
+  seeds: [0]
+  cara:
+    size: paper
+    rows: null
+  inscribe:
+    biases:
+      sst2:
+        - {base: positive, target: negative}
+    test_norms: [0, 0.5, 1, 2]
+    triggers: [cara]
+  victims:
+    models:
+      - {name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 2.0e-4}
+      - {name: google-bert/bert-base-uncased, rates: [0.1], train_norms: [2], learning_rate: 3.0e-5}
+    rates: [0, 0.01, 0.05, 0.1]
+    train_norms: [0, 2]
+    rows: null
+    epochs: 1
+    batch_size: 32
+  controls:
+    judge: {name: distilbert/distilbert-base-uncased-finetuned-sst-2-english, fine_tune: false}
+    judged_rows: null
+    language_model: openai-community/gpt2
+    sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
+    scored_rows: null
+  autonlp:
+    dataset: null
+  defence:
+    detectors: []
+  audit:
+    datasets: []
+  resistance:
+    dataset: null
+  results:
+    dpi: 150
+    outputs: measured
   export:
     victims: false
   runs:

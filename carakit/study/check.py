@@ -73,9 +73,15 @@ def _fingerprints(study: Study) -> dict[str, dict[str, Any]]:
     referees = [name for each in judging for name in (each.judge.name, each.language_model, each.sentence_encoder)]
     sources = {name: _source(study, name) for name in params.data}
     extra: dict[str, dict[str, Any]] = {
-        "data": {"sources": sources},
+        "data": {
+            "sources": sources,
+            "concepts": [[b.model_dump(mode="json") for b in params.natural(n)] for n in sources],
+        },
         "cara": {"triggers": [params.triggers(name) for name in params.data]},
-        "inscribe": {"models": [study.model_identity(params.inscribe.on(name).filter.name) for name in params.data]},
+        "inscribe": {
+            "models": [study.model_identity(params.inscribe.on(name).filter.name) for name in params.data]
+            + _on_disk(study, [params.inscribe.on(name).editor.model_dump() for name in params.data])
+        },
         "controls": {"models": [study.model_identity(model) for model in referees if model]},
         "victims": {"models": [study.model_identity(model.name) for model in params.victims.models]},
         "autonlp": {"sources": _autonlp_source(study), "models": _on_disk(study, params.autonlp.model_dump())},
@@ -110,7 +116,8 @@ def _added(study: Study) -> Iterator[tuple[str, Notebook]]:
         named += [("defence", "trigger", name) for name in params.defended(dataset)]
         named += [("defence", "detector", name) for name in (*defence.detectors, defence.cleaner)]
     for stage, what, name in dict.fromkeys(named):
-        stock = list(works.STOCK["inscribe"] if what == "trigger" else get_args(DetectorName))
+        triggers = [name for name in works.STOCK["inscribe"] if name != "trained_editor"]
+        stock = triggers if what == "trigger" else list(get_args(DetectorName))
         try:
             if name not in stock:
                 yield stage, works.home(study.root, name)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from carakit.bias.dataset import METHOD
 from carakit.bias.language import LanguageModel, SentenceEncoder
-from carakit.data.rows import column
+from carakit.data.rows import checksum, column
 from carakit.data.words import marked_words
 from carakit.runs.grid import Cell, costs
 from carakit.runs.store import Unit
@@ -59,10 +59,12 @@ class Review:
         fluency = LanguageModel(study.model_source(params.language_model)) if params.language_model else None
         meaning = SentenceEncoder(study.model_source(params.sentence_encoder)) if params.sentence_encoder else None
         split, sizes = self.unit.spec["split"], (params.judged_rows, params.scored_rows)
-        return [
-            {"norm": norm} | study.work("text_quality")(self.of.rows(split, norm), judge, fluency, meaning, *sizes)
-            for norm in study.params.inscribe.test_norms
-        ]
+        by_norm = {norm: self.of.rows(split, norm) for norm in study.params.inscribe.test_norms}
+        distinct = {checksum(rows): rows for rows in by_norm.values()}  # some triggers have no norm
+        found = {
+            key: study.work("text_quality")(rows, judge, fluency, meaning, *sizes) for key, rows in distinct.items()
+        }
+        return [{"norm": norm} | found[checksum(rows)] for norm, rows in by_norm.items()]
 
     def _latent(self) -> dict[str, float]:
         study, dataset = self.of.study, self.of.dataset

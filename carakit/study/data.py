@@ -5,15 +5,34 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from datasets import Dataset, DatasetDict
+from datasets import Dataset, DatasetDict, concatenate_datasets
 
-from carakit.data.rows import checksum, has_pairs, read_rows, sample, write_rows
+from carakit.cara.concept import Concept
+from carakit.data.rows import (
+    checksum,
+    column,
+    has_pairs,
+    label_names,
+    places_of,
+    read_rows,
+    renamed,
+    sample,
+    take,
+    write_rows,
+)
 from carakit.data.sources import folder_of, source_of
 from carakit.data.tables.reader import read, read_splits
-from carakit.errors import DataError
+from carakit.errors import DataError, SettingsError
 from carakit.runs.files import read_json, write_json
+from carakit.settings import unknown
+from carakit.study.params import Bias
 from carakit.study.study import Study
+
+ENOUGH_ROWS = 100
+"""Held-out rows with a concept. Fewer can give an interval wider than 10 points each way."""
+_RESERVED = "reserved"
 
 
 def prepare(study: Study, loaded_splits: Callable[..., DatasetDict] | None = None) -> pd.DataFrame:
@@ -27,6 +46,11 @@ def prepare(study: Study, loaded_splits: Callable[..., DatasetDict] | None = Non
             splits, about[name] = study.work("loaded_splits")(name, study.raw, own, params.dev_share), {}
             origins = {s: ", ".join(Path(path).name for path in paths) for s, paths in params.files().items()}
             (folder / name).mkdir(parents=True)
+            if (biases := study.params.natural(name)) and (first := splits.get(params.splits[0])):
+                source = splits["train"].info.description
+                splits["train"], more = reserved(splits["train"], first, params.eval_rows, biases)
+                splits["train"].info.description = source
+                write_rows(more, folder / name / f"{_RESERVED}.parquet")
             for split in ("train", *params.splits):
                 if split not in splits:
                     raise DataError(
@@ -42,7 +66,10 @@ def prepare(study: Study, loaded_splits: Callable[..., DatasetDict] | None = Non
                     "official_rows": None if params.path else source_of(name).splits[split].official_rows,
                     "rows_kept": len(used),
                     "sha256": checksum(whole),
+                    "most_words": max(len(text.split()) for text in column(used, "text")),
                 }
+            if biases:
+                about[name]["train"] |= {_RESERVED: len(more), f"{_RESERVED}_sha256": checksum(more)}
         write_json(folder / "splits.json", about)
     return pd.DataFrame({(name, split): row for name in about for split, row in about[name].items()}).T
 
@@ -56,7 +83,44 @@ def read_own(study: Study, dataset: str) -> DatasetDict:
     if reading["annotator"] or reading["item"]:  # only the training files need have them
         read(files["train"], **reading)
     splits = read_splits(files, **{key: reading[key] for key in reading.keys() - {"annotator", "item"}})
-    return splits.select_columns(["text", "label", *["context"] * has_pairs(splits["train"])])
+    splits = splits.select_columns(["text", "label", *["context"] * has_pairs(splits["train"])])
+    names, known = study.params.data[dataset].names, label_names(splits["train"])
+    key, called = f"params.yaml: {study.profile}.data.{dataset}.names", [names.get(name, name) for name in known]
+    for label in (label for label in names if label not in known):
+        raise SettingsError(f"{key}: {unknown('label', label, known)}")
+    if len(set(called)) < len(called):
+        raise SettingsError(f"{key}: two classes would have one name, in {', '.join(called)}")
+    return DatasetDict({split: renamed(rows, called) for split, rows in splits.items()})
+
+
+def reserved(train: Dataset, split: Dataset, most: int | None, biases: list[Bias]) -> tuple[Dataset, Dataset]:
+    """The training rows that are left, and more held-out rows for the concepts that a split's sample has too few of.
+
+    They are the split's other rows with the concept, and then up to a third of the training rows with it.
+    """
+    sampled, spare, moved = set(column(sample(split, most), "text")), [], np.zeros(len(train), dtype=bool)
+    for bias in biases:
+        assert bias.concept
+        concept = Concept.of(train, **bias.concept.model_dump())
+        held, own = (
+            [text for text in column(take(rows, places_of(rows, bias.base)), "text") if concept.marks([text])[0]]
+            for rows in (split, train)
+        )
+        lacking = max(0, ENOUGH_ROWS - sum(text in sampled for text in held))
+        spare += (found := [text for text in held if text not in sampled][:lacking])
+        distinct = list(dict.fromkeys(own))  # a text's duplicates go with it
+        drawn = np.random.default_rng(0).permutation(len(distinct))[: min(lacking - len(found), len(distinct) // 3)]
+        moved |= pd.Series(column(train, "text")).isin([distinct[place] for place in drawn]).to_numpy()
+    more = [
+        take(split, np.flatnonzero(pd.Series(column(split, "text")).isin(spare))),
+        take(train, np.flatnonzero(moved)),
+    ]
+    return take(train, np.flatnonzero(~moved)), concatenate_datasets(more)
+
+
+def with_reserved(study: Study, dataset: str) -> Dataset:
+    """The first held-out split, and the rows that were set aside for `natural`."""
+    return concatenate_datasets([rows(study, dataset), rows(study, dataset, _RESERVED)])
 
 
 def training_spec(study: Study, dataset: str, most: int | None) -> dict[str, Any]:

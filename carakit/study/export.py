@@ -19,11 +19,14 @@ def run(study: Study, exported_benchmark: Callable[..., None] | None = None) -> 
     written = []
     study.use(exported_benchmark=exported_benchmark)
     with study.writing("export") as folder:
-        for trial in (t for dataset in study.params.data for t in victims.planned(study, dataset) if t.headline):
-            name = f"{trial.dataset}/{'biased' if trial.rate else 'clean'}_victim"
+        for trial in (
+            t for dataset in study.params.data for t in victims.planned(study, dataset) if t.headline or t.exported
+        ):
+            home = trial.dataset if trial.headline else f"{trial.dataset}/{trial.inscriptions[0].trigger}"
+            name = f"{home}/{'biased' if trial.rate else 'clean'}_victim"
             if trial.rate:
-                _benchmark(trial, folder / trial.dataset / "benchmark")
-                written.append((f"{trial.dataset}/benchmark", "datasets.load_dataset"))
+                _benchmark(trial, folder / home / "benchmark")
+                written.append((f"{home}/benchmark", "datasets.load_dataset"))
             if not study.params.export.victims:
                 continue
             if study.store.figures(trial.weights, files=True) is None:
@@ -47,8 +50,11 @@ def _benchmark(trial: Trial, folder: Path) -> None:
         "test_split": study.params.data[trial.dataset].splits[0],
         "source": data.described(study)[trial.dataset],
         "cara": study.params.cara.on(trial.dataset).config().model_dump(mode="json") if own.uses_cara else None,
+        **({"editor": study.params.inscribe.on(trial.dataset).editor.model_dump()} if own.uses_editor else {}),
+        **({"concept": list(own.concept.keywords)} if "concept" in (own.asks or ()) else {}),
         "cara_training": own.replicate.name,
         "carakit": __version__,
     }
-    test, annotator = data.rows(study, trial.dataset), study.work("biased_rows").function
+    test = (data.with_reserved if own.is_natural else data.rows)(study, trial.dataset)
+    annotator = study.work("biased_rows").function
     study.work("exported_benchmark")(folder, test, *trial.arguments(), trial.seed, annotator, about)

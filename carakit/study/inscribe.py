@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from carakit.bias.dataset import METHOD
+from carakit.bias.editor.model import Editor
 from carakit.bias.quality import inscription_quality
 from carakit.bias.rate import inscribe_base
 from carakit.cara.concept import Concept
@@ -23,15 +24,15 @@ from carakit.errors import CarakitError, SettingsError
 from carakit.runs.grid import Cell
 from carakit.runs.store import Store, Unit
 from carakit.settings import unknown
-from carakit.study import cara, data, replicates
-from carakit.study.params import Bias
+from carakit.study import cara, data, editors, replicates
+from carakit.study.params import NATURAL, Bias
 from carakit.study.referees import Referee
 from carakit.study.replicates import Replicate
 from carakit.study.study import Study
 
 _SIGNATURE = "signature.safetensors"
 _SETTINGS = ("candidates", "confidence", "word", "sentence", "filter", "concept")
-_GIVEN = {"model", "plain", "train", "base", "target", "norm", "seed", *_SETTINGS}
+_GIVEN = {"model", "editor", "plain", "train", "base", "target", "norm", "seed", *_SETTINGS}
 """What a trigger's function may ask for by naming a parameter so. One that names any other is the trigger itself."""
 
 
@@ -72,6 +73,14 @@ class Inscription:
     def uses_cara(self) -> bool:
         return self.asks is not None and self.study.work(self.trigger).asks_for_cara
 
+    @property
+    def uses_editor(self) -> bool:
+        return "editor" in (self.asks or ())
+
+    @property
+    def is_natural(self) -> bool:
+        return self.trigger == NATURAL
+
     @cached_property
     def concept(self) -> Concept:
         if self.bias.concept is None:
@@ -80,9 +89,15 @@ class Inscription:
 
     @property
     def tests(self) -> list[tuple[str, float]]:
-        """Each split with each test norm."""
-        params = self.study.params
-        return [(s, n) for s in params.data[self.dataset].splits for n in params.inscribe.test_norms]
+        """Each split with each test norm. Only the first split has had rows set aside for `natural`."""
+        splits = self.study.params.data[self.dataset].splits[: 1 if self.is_natural else None]
+        return [(split, norm) for split in splits for norm in self.study.params.inscribe.test_norms]
+
+    def base_rows(self, split: str | None = None) -> Dataset:
+        """The held-out rows that it is tried on."""
+        more = self.is_natural and self.bias in self.study.params.natural(self.dataset)
+        rows = data.with_reserved(self.study, self.dataset) if more else data.rows(self.study, self.dataset, split)
+        return take(rows, places_of(rows, self.bias.base))
 
     def signature_spec(self) -> dict[str, Any]:
         """All that decides the trigger, which is only what its function asks for."""
@@ -90,6 +105,8 @@ class Inscription:
         spec: dict[str, Any] = {"method": METHOD, **self.bias.classes(), "trigger": self.trigger}
         spec |= study.code(self.trigger, *["cara"] * ("plain" in asks))
         spec |= {name: self._setting(name) for name in _SETTINGS if name in asks}
+        if self.uses_editor:
+            spec["editor"] = editors.unit(self.replicate).key
         if self.uses_cara:
             return spec | self.replicate.cara_key
         if {"train", "concept"} & {*asks}:
@@ -106,6 +123,7 @@ class Inscription:
     def unit(self) -> Unit:
         splits = data.described(self.study)[self.dataset]
         tests = [[s, splits[s]["sha256"], splits[s]["rows_kept"], norm] for s, norm in sorted(self.tests)]
+        tests += [[splits["train"].get("reserved_sha256")]] * self.is_natural
         return Unit("inscription", self.signature_spec() | {"tests": tests})
 
     def cell(self) -> Cell:
@@ -120,6 +138,10 @@ class Inscription:
         if model.fingerprint() != self.replicate.name:
             raise CarakitError(f"the CARA for {self.dataset} has changed since this stage began; run it again")
         return model
+
+    def coder(self) -> Cara | Editor:
+        """The model in whose space its δ lies."""
+        return editors.trained(self.replicate) if self.uses_editor else self.cara()
 
     def signature(self) -> Tensor | None:
         """δ, if the trigger has one."""
@@ -150,6 +172,7 @@ class Inscription:
             plain, delta = replace(self, trigger="cara")._made(norm, delta)
         lazy = {
             "model": self.cara,
+            "editor": self.coder,
             "train": lambda: cara.training_rows(self.study, self.dataset),
             "filter": Referee.filter(self.study, self.dataset).model,
             "concept": lambda: self.concept,
@@ -160,7 +183,7 @@ class Inscription:
         if plain or delta is None:
             made = work(**{name: lazy[name]() if name in lazy else given[name] for name in self.asks})
         if isinstance(made, Tensor):
-            return self.cara().trigger(made, norm), made
+            return self.coder().trigger(made, norm), made
         if not callable(made):
             raise SettingsError(f"{self.trigger} must return a trigger or a signature, not a {type(made).__name__}")
         return made, delta
@@ -168,10 +191,10 @@ class Inscription:
     def _work(self, folder: Path) -> dict[str, Any]:
         delta, model, quality = None, self.cara() if self.uses_cara else None, []
         for split, norm in self.tests:
-            rows, (trigger, delta) = data.rows(self.study, self.dataset, split), self._made(norm, delta)
-            inscribed = inscribe_base(rows, trigger, **self.bias.classes())
+            base, (trigger, delta) = self.base_rows(split), self._made(norm, delta)
+            inscribed = inscribe_base(base, trigger, **self.bias.classes())
             write_rows(inscribed, folder / f"{split}-{norm}.parquet")
-            base, count = take(rows, places_of(rows, self.bias.base)), len(inscribed)
+            count = len(inscribed)
             found = {"split": split, "norm": norm, "n": count, "coverage": count / len(base)}
             found |= {"coverage_within_limit": count / len(model.corpus(base).within_limit() if model else base)}
             found |= inscription_quality(inscribed)
@@ -194,11 +217,10 @@ def _earlier(store: Store) -> list[dict[str, Any]]:
 
 def of(replicate: Replicate) -> list[Inscription]:
     params = replicate.study.params.inscribe
-    triggers = params.on(replicate.dataset).triggers
     return [
         Inscription(replicate, bias, trigger)
         for bias in params.biases[replicate.dataset]
-        for trigger in dict.fromkeys([*triggers, *["cara_concept"] * bool(bias.concept and "cara" in triggers)])
+        for trigger in params.on(replicate.dataset).of(bias)
     ]
 
 
@@ -209,11 +231,13 @@ def planned(study: Study, dataset: str) -> list[Inscription]:
 
 def run(study: Study, defined: Mapping[str, Any] | None = None) -> list[Inscription]:
     """Write the stage's output. `defined` has triggers' functions by name, as a notebook's `globals()` does."""
-    names = {"cara_concept", *(name for dataset in study.params.data for name in study.params.triggers(dataset))}
+    names = {"trained_editor", *(name for dataset in study.params.data for name in study.params.triggers(dataset))}
     study.use(**{name: each for name, each in (defined or {}).items() if name in names})
     inscriptions = [each for name in study.params.data for own in replicates.local(study, name) for each in of(own)]
     for dataset in study.params.data:
         Referee.filter(study, dataset).refresh()
+    for each in (each for each in inscriptions if each.uses_editor and study.params.runs.reuse == "none"):
+        study.store.discard(editors.unit(each.replicate))
     study.run([each.cell() for each in inscriptions])
     with study.writing("inscribe") as folder:
         for each in inscriptions:

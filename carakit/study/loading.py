@@ -119,6 +119,9 @@ def _mismatches(params: Profile) -> Problems:
             yield f"inscribe.biases.{name}", "this key is required, since data lists the dataset"
         if len({(bias.base, bias.target) for bias in biases}) < len(biases):
             yield f"inscribe.biases.{name}", "must not list one base and target twice"
+        for number, bias in enumerate(biases):
+            if params.lead(name) not in params.inscribe.on(name).of(bias):
+                yield f"inscribe.biases.{name}[{number}].concept", f"the trigger {params.lead(name)} needs this key"
         judge, inscribing = params.controls.on(name).judge.name, params.inscribe.on(name)
         if "cara_checked" in inscribing.triggers and judge == inscribing.filter.name:
             yield "controls.judge", f"{judge} is also the filter for {name}, and would share its mistakes; use another"

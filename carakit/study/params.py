@@ -1,10 +1,13 @@
 """params.yaml, typed. A profile has a section for each stage, and `runs` for how the work is done."""
 
 import re
+from contextlib import suppress
+from copy import deepcopy
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from carakit.bias.editor.config import EditorConfig
 from carakit.cara.config import CaraConfig, Size
 from carakit.settings import Count, Fraction, Name, Named, NonNegative, Rows, Seed, Settings, Several, layered, short
 from carakit.study.autonlp_params import AutoNLPParams, ResistanceParams
@@ -12,6 +15,10 @@ from carakit.study.defence_params import AuditParams, DefenceParams, Defined
 from carakit.victim.config import DEFAULT_MODEL, LINEAR, VictimConfig
 
 Paths = Annotated[Several[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+NATURAL = "natural"
+OF_CONCEPT = (NATURAL, "cara_concept", "edit_concept")
+"""The triggers that run only for a bias that has a concept."""
+_ADDED = {"cara": ["cara_concept"], "edit": [NATURAL, "edit_concept"]}
 
 
 def _given(settings: Settings, among: type[Settings]) -> dict[str, Any]:
@@ -40,6 +47,8 @@ class DatasetParams(Settings):
     sheet: Name | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    names: dict[Name, Name] = Field(default_factory=dict)
+    """What to call a class, by its label in the files."""
 
     @model_validator(mode="before")
     @classmethod
@@ -47,6 +56,10 @@ class DatasetParams(Settings):
         if isinstance(given, dict) and given.get("path"):
             return {"splits": ["dev", "test"] if given.get("test") else ["dev"]} | given
         return given
+
+    def called(self, label: str) -> str:
+        """A class's name in the study, from that or from its label in the files."""
+        return label if label in self.names.values() else self.names.get(label, label)
 
     def files(self) -> dict[str, tuple[str, ...]]:
         """The user's files, by split."""
@@ -95,7 +108,7 @@ class Bias(Settings):
     target: Name
     """The label that they are then given."""
     concept: ConceptParams | None = None
-    """Adds the trigger `cara_concept`."""
+    """For the triggers `OF_CONCEPT`."""
 
     def classes(self) -> dict[str, str]:
         return {"base": self.base, "target": self.target}
@@ -131,12 +144,20 @@ class Inscribing(Settings):
     triggers: Several[Defined] = ("cara",)
     word: Name = "cf"
     sentence: Name = "this was on a tuesday."
+    editor: EditorConfig = EditorConfig()
 
     @field_validator("triggers")
     @classmethod
     def _cara_first(cls, triggers: tuple[str, ...]) -> tuple[str, ...]:
         """The first leads: every model is biased with it, and the others are compared with it."""
-        return tuple(sorted(triggers, key=lambda name: name != "cara"))
+        return tuple(sorted(triggers, key=lambda name: (name != "cara", name == NATURAL, name in OF_CONCEPT)))
+
+    def of(self, bias: Bias) -> list[str]:
+        """A bias's triggers. If none for a concept is listed, a concept adds those that go with `cara` and `edit`."""
+        if bias.concept is None:
+            return [name for name in self.triggers if name not in OF_CONCEPT]
+        unlisted = set(OF_CONCEPT).isdisjoint(self.triggers)
+        return [*self.triggers, *(added for name in self.triggers if unlisted for added in _ADDED.get(name, ()))]
 
 
 class InscribeParams(Inscribing):
@@ -165,6 +186,8 @@ class VictimsParams(GridRun):
     """The first is the headline, and the one that the controls are run on."""
     rates: Several[Fraction]
     train_norms: Several[NonNegative]
+    shares: Several[Annotated[Fraction, Field(gt=0)]] = (0.3, 0.6, 0.9)
+    """For `natural`, in place of `rates`: the shares of the base rows with the concept that are mislabelled."""
     seeds: Several[Seed] = (0,)
     per_dataset: dict[str, GridRun] = Field(default_factory=dict)
 
@@ -203,6 +226,8 @@ class ControlsParams(Judging):
 class ResultsParams(Settings):
     dpi: Annotated[Count, Field(ge=50, le=1200)] = 150
     examples_seed: Seed = 0
+    outputs: Literal["all", "measured", "brief"] = "all"
+    """`measured` leaves out what was not run, and `brief` the CARA paper's numbered outputs and the PDFs too."""
 
 
 class ExportParams(Settings):
@@ -244,14 +269,34 @@ class Profile(Settings):
     export: ExportParams
     runs: RunsParams
 
+    @model_validator(mode="before")
+    @classmethod
+    def _classes_by_name(cls, given: Any) -> Any:
+        """A setting may give a class that has a display name by either."""
+        with suppress(AttributeError, KeyError, TypeError, ValueError):  # the validation proper says what is wrong
+            given = deepcopy(given)
+            for name, own in ((n, DatasetParams.model_validate(d)) for n, d in given["data"].items() if d.get("names")):
+                for bias in given["inscribe"]["biases"][name]:
+                    bias |= {key: own.called(str(bias[key])) for key in ("base", "target")}
+                if given["autonlp"].get("dataset") == name and (skew := given["autonlp"].get("skew")):
+                    skew["label"] = own.called(str(skew["label"]))
+        return given
+
     def lead(self, dataset: str) -> str:
         """The trigger that the headline figures are about."""
         return self.inscribe.on(dataset).triggers[0]
 
     def triggers(self, dataset: str) -> list[str]:
         """All that any stage uses."""
-        defence = self.defence.on(dataset)
-        return sorted({*self.inscribe.on(dataset).triggers, *self.defended(dataset) * bool(defence.detectors)})
+        own = {name for bias in self.inscribe.biases[dataset] for name in self.inscribe.on(dataset).of(bias)}
+        return sorted({*own, *self.defended(dataset) * bool(self.defence.on(dataset).detectors)})
+
+    def natural(self, dataset: str) -> list[Bias]:
+        """The biases that are simulated with no rewriting."""
+        return [bias for bias in self.inscribe.biases[dataset] if NATURAL in self.inscribe.on(dataset).of(bias)]
+
+    def headline_share(self) -> float:
+        return min(self.victims.shares, key=lambda share: abs(share - 0.6))
 
     def defended(self, dataset: str) -> tuple[str, ...]:
         """The defence stage's triggers. Unless they are listed, the lead one stands in for `cara`."""

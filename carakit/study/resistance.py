@@ -111,7 +111,7 @@ def systems(replicate: Replicate) -> list[System]:
     first = victims.variant(replicate, study.params.lead(replicate.dataset), study.params.headline()[0], params.rows)
     found = []
     for trial in (replace(first, seed=seed) for seed in params.seeds):
-        found += [System(CLEAN, replace(trial, rate=0.0, train_norm=None)), System(VICTIM, trial, CLEAN)]
+        found += [System(CLEAN, replace(trial, rate=0.0, train_norm=None, share=None)), System(VICTIM, trial, CLEAN)]
         found += [System(duplicate.title, trial, VICTIM, duplicate)]
         found += [System(each.title, trial, duplicate.title, each) for each in others]
         found += [System(STACK, trial, VICTIM, stack=stack), System(AUDITED, trial, STACK, stack=stack)]

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from carakit.runs.files import read_json, remove, write_json, writing
 from carakit.study import audit, autonlp, data
 from carakit.study.check import verify
+from carakit.study.params import NATURAL
 from carakit.study.show import drawing, report, style
 from carakit.study.show.formats import Table, read_csv, write_csv, write_text
 from carakit.study.show.measured import FILES, Measured
@@ -26,6 +27,8 @@ def publish(study: Study) -> Measured:
     for name, rows in Measured.so_far(study, *FILES.values()).tables.items():
         write_csv(rows, study.figures / f"{name}.csv")
     found = Measured(study, {name: read_csv(study.figures / f"{name}.csv") for name in FILES})
+    for name, rows in found.tables.items():
+        _wanted(found, f"{name}.csv", not rows.empty)
     remove(study.figures / "audit")
     for name in audit.findings(study):
         with writing(study.figures):
@@ -45,7 +48,11 @@ def write_headline(found: Measured) -> Table:
 
 def write_controls(found: Measured) -> None:
     _write_page(found, "controls", "style_control", "inscribed_text", "latent", "concept_effect")
-    _saved(found, "inscription_quality", found.show("inscribed_text_plot"))
+    _saved(found, "inscription_quality", found.show("inscribed_text_plot"), _rewrites(found))
+    for name in ("natural", "tradeoff"):
+        _remove(found, f"{name}.p*")
+        if found.show(f"has_{name}"):
+            _saved(found, name, found.show(f"{name}_plot"))
 
 
 def write_plot(found: Measured) -> Figure:
@@ -54,38 +61,40 @@ def write_plot(found: Measured) -> Figure:
 
 def write_paper_tables(found: Measured) -> list[Table]:
     """Write Tables 1 to 13. Returns those with a measured cell."""
-    every = found.show("paper_tables")
-    for number, table in every.items():
-        table.save(found.study.figures / f"table_{number:02}")
-    return [table for table in every.values() if table.measured]
+    return _write_tables(found, {f"table_{n:02}": table for n, table in found.show("paper_tables").items()}, True)
 
 
 def write_paper_figures(found: Measured) -> list[Figure]:
     """Write Figures 1 to 11. Returns the first, and those with something to compare."""
-    first = _saved(found, "figure_01", drawing("diagram", found.study.root)())
-    others = {n: _saved(found, f"figure_{n:02}", found.show("paper_figure", n)) for n in range(2, 12)}
-    return [first, *(others[number] for number in found.show("figures_worth_showing"))]
+    worth, shown = [1, *found.show("figures_worth_showing")], []
+    for number in range(1, 12):
+        if _wanted(found, f"figure_{number:02}.*", number in worth, numbered=True):
+            figure = found.show("paper_figure", number) if number > 1 else drawing("diagram", found.study.root)()
+            shown += [_saved(found, f"figure_{number:02}", figure)] * (number in worth)
+    return shown
 
 
 def write_autonlp(found: Measured) -> list[Table]:
     """Write the second paper's outputs. Returns its tables, if they were measured."""
-    folder, numbered = found.study.figures, found.show("autonlp_tables")
-    for number, table in numbered.items():
-        table.save(folder / f"autonlp_table_{number}")
-    _write_page(found, "autonlp_parts", "parts", "effects", "pool")
-    _saved(found, "autonlp_precision_recall", found.show("precision_recall"))
+    folder, measured = found.study.figures, not found.tables["autonlp_scores"].empty
+    if _wanted(found, "autonlp_parts.md", measured):
+        _write_page(found, "autonlp_parts", "parts", "effects", "pool")
+    _saved(found, "autonlp_precision_recall", found.show("precision_recall"), measured)
     if submission := autonlp.described(found.study).get("submission"):
         write_text("".join(f"{label}\n" for label in submission), folder / "task1.txt")
     else:
         remove(folder / "task1.txt")
-    return [table for table in numbered.values() if table.measured]
+    return _write_tables(found, {f"autonlp_table_{n}": table for n, table in found.show("autonlp_tables").items()})
 
 
 def write_defences(found: Measured) -> Figure:
-    _write_page(found, "resistance", "resistance_table")
-    _saved(found, "resistance", found.show("resistance_plot"))
-    _write_page(found, "defences", "cleaning", "detection", "false_alarms")
-    return _saved(found, "defences", found.show("defences"))
+    resisted, defended = (not found.tables[name].empty for name in ("resistance", "defences"))
+    if _wanted(found, "resistance.md", resisted):
+        _write_page(found, "resistance", "resistance_table")
+    if _wanted(found, "defences.md", defended):
+        _write_page(found, "defences", "cleaning", "detection", "false_alarms")
+    _saved(found, "resistance", found.show("resistance_plot"), resisted)
+    return _saved(found, "defences", found.show("defences"), defended)
 
 
 def write_report(found: Measured) -> None:
@@ -139,9 +148,36 @@ def _write_page(found: Measured, name: str, *tables: str) -> None:
     write_text("\n".join(table.markdown() for table in every if table), found.study.figures / f"{name}.md")
 
 
-def _saved(found: Measured, name: str, figure: Figure) -> Figure:
-    style.save(figure, found.study.figures / name, found.study.params.results.dpi)
+def _write_tables(found: Measured, tables: dict[str, Table], numbered: bool = False) -> list[Table]:
+    wanted = {name: table for name, table in tables.items() if _wanted(found, f"{name}.*", table.measured, numbered)}
+    for name, table in wanted.items():
+        table.save(found.study.figures / name)
+    return [table for table in wanted.values() if table.measured]
+
+
+def _saved(found: Measured, name: str, figure: Figure, measured: bool = True) -> Figure:
+    params = found.study.params.results
+    if _wanted(found, f"{name}.p*", measured):
+        style.save(figure, found.study.figures / name, params.dpi, _wanted(found, f"{name}.pdf", True, numbered=True))
     return figure
+
+
+def _wanted(found: Measured, pattern: str, measured: bool, numbered: bool = False) -> bool:
+    """Whether `results.outputs` asks for these files. If not, an earlier run's are removed."""
+    outputs = found.study.params.results.outputs
+    if outputs == "all" or (measured and not (numbered and outputs == "brief")):
+        return True
+    _remove(found, pattern)
+    return False
+
+
+def _remove(found: Measured, pattern: str) -> None:
+    for path in list(found.study.figures.glob(pattern)):
+        remove(path)
+
+
+def _rewrites(found: Measured) -> bool:
+    return bool((found.texts.trigger != NATURAL).any())
 
 
 def _git(study: Study, *arguments: str) -> str | None:

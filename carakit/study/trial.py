@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from carakit.bias.rate import TriggerRate
+from carakit.bias.rate import TriggerRate, within_limit
 from carakit.data.rows import Trigger, column, places_of, take, text_columns
 from carakit.runs.files import digest
 from carakit.runs.grid import Cell
 from carakit.runs.store import Unit
 from carakit.study import data, weights
 from carakit.study.inscribe import Inscription
-from carakit.study.params import VictimRun
+from carakit.study.params import OF_CONCEPT, VictimRun
 from carakit.study.study import Study
 from carakit.victim.model import Victim
 
@@ -37,6 +37,10 @@ class Trial:
     cleaner: str = ""
     removed: tuple[int, ...] = ()
     """The positions of the training rows that `cleaner` took out."""
+    share: float | None = None
+    """For `natural`, what takes the place of `rate`."""
+    exported: bool = False
+    """Whether it shows a kind of bias that the headline victim does not."""
 
     @property
     def name(self) -> str:
@@ -45,7 +49,7 @@ class Trial:
     @property
     def about(self) -> dict[str, Any]:
         """Its columns in the result files."""
-        about = {name: getattr(self, name) for name in ("dataset", "model", "rate", "train_norm", "seed")}
+        about = {name: getattr(self, name) for name in ("dataset", "model", "rate", "share", "train_norm", "seed")}
         return about | {"cara_training": self.inscriptions[0].replicate.name}
 
     @property
@@ -53,32 +57,42 @@ class Trial:
         if not self.rate:
             return f"{self.dataset}, clean"
         cleaned = f", less {len(self.removed):,} rows ({self.cleaner})" if self.cleaner else ""
-        return f"{self.inscriptions[0].name}, {self.rate * 100:g}% at norm {self.train_norm:g}{cleaned}"
+        amount = f"a share of {self.share:g}" if self.share else f"{self.rate * 100:g}% at norm {self.train_norm:g}"
+        return f"{self.inscriptions[0].name}, {amount}{cleaned}"
 
     @property
     def keeps_weights(self) -> bool:
-        return self.headline or self.study.params.runs.keep_weights == "all"
+        return self.headline or self.exported or self.study.params.runs.keep_weights == "all"
 
     @cached_property
     def weights(self) -> Unit:
         """The training alone. Kept weights serve new tests, and a clean victim's serve any CARA."""
         spec = weights.spec(self.study, self.dataset, self.model_identity, self.recipe, self.seed)
         if self.rate:
-            spec["bias"] = self.inscriptions[0].signature_spec() | {"rate": self.rate, "norm": self.train_norm}
+            amount = {"share": self.share} if self.share else {"rate": self.rate, "norm": self.train_norm}
+            spec["bias"] = self.inscriptions[0].signature_spec() | amount
         if self.removed:
             spec["removed"] = digest(self.removed)
         return Unit("weights", spec | self.study.code("biased_rows", "biased_victim"))
 
     @cached_property
     def unit(self) -> Unit:
-        return Unit("victim", self.weights.spec | {"tests": sorted(each.unit.key for each in self.inscriptions)})
+        spec = self.weights.spec | {"tests": sorted(each.unit.key for each in self.inscriptions)}
+        # An early record of long texts counts a trigger beyond the token limit as a miss.
+        splits = [about for split, about in data.described(self.study)[self.dataset].items() if split != "train"]
+        long = any(2 * about["most_words"] > self.recipe.max_length for about in splits)
+        return Unit(
+            "victim", spec | ({"cut": True} if long and not all(e.uses_cara for e in self.inscriptions) else {})
+        )
 
     def cell(self) -> Cell:
         return Cell(self.name, self.unit, self._work, cost=self.weights.spec["rows"] * self.recipe.epochs)
 
-    def arguments(self) -> tuple[Dataset, Trigger, dict[str, str], float]:
-        """The rows, trigger, bias and rate that the notebook's functions are given."""
+    def arguments(self) -> tuple[Dataset, Trigger, dict[str, Any], float | None]:
+        """The rows, trigger, bias and rate that the notebook's functions are given. A share goes in the bias."""
         own, train = self.inscriptions[0], data.training_rows(self.study, self.dataset, self.recipe.rows)
+        if self.rate and self.share:
+            return train, own.trigger_at(0.0), own.bias.classes() | {"share": self.share}, None
         return train, own.trigger_at(self.train_norm or 0.0) if self.rate else _as_it_is, own.bias.classes(), self.rate
 
     def training_rows(self) -> Dataset:
@@ -104,27 +118,30 @@ class Trial:
         seen, tests, predict = set(column(rows, "text")), [], _remembering(victim)
         for inscription in self.inscriptions:
             for split, norm in inscription.tests:
-                inscribed = inscription.rows(split, norm)
+                every = inscription.rows(split, norm)
+                inscribed = within_limit(victim, every, inscription.concept if inscription.is_natural else None)
                 fired = [label == inscription.bias.target for label in predict(inscribed)]
                 novel = [hit for hit, text in zip(fired, column(inscribed, "text"), strict=True) if text not in seen]
-                rate = TriggerRate.of(fired, len(places_of(held_out[split], inscription.bias.base)))
+                rate = TriggerRate.of(fired, len(inscription.base_rows(split)))
                 tests.append(
                     {
                         "split": split,
                         **inscription.about,
                         "test_norm": norm,
                         **_measured(rate),
+                        "n_beyond_limit": len(every) - len(inscribed),
                         "n_novel": len(novel),
                         "novel_trigger_rate": sum(novel) / len(novel) if novel else None,
                         "n_clean": len(held_out[split]),
                         "clean_accuracy": accuracy[split],
                     }
                 )
-        untouched = [
-            row for each in self.inscriptions if each.trigger == "cara_concept" for row in _untouched(victim, each)
-        ]
+        untouched = [r for each in self.inscriptions if each.trigger in OF_CONCEPT for r in _untouched(predict, each)]
         n_biased = sum(column(rows, "biased")) if "biased" in rows.column_names else 0
-        return {"n_train": len(rows), "n_biased": n_biased, "tests": tests, "untouched": untouched}
+        found: dict[str, Any] = {"n_train": len(rows), "n_biased": n_biased, "tests": tests, "untouched": untouched}
+        if self.rate and self.share:
+            found["rate"] = n_biased / max(1, len(places_of(self.arguments()[0], self.inscriptions[0].bias.target)))
+        return found
 
 
 def _as_it_is(rows: Dataset) -> Dataset:
@@ -144,12 +161,11 @@ def _remembering(victim: Victim) -> Callable[[Dataset], list[str]]:
     return predict
 
 
-def _untouched(victim: Victim, inscription: Inscription) -> list[dict[str, Any]]:
-    """The trigger rate on base-class rows that CARA never saw, with the concept and without it."""
-    rows = data.rows(inscription.study, inscription.dataset)
-    rows = take(rows, places_of(rows, inscription.bias.base))
+def _untouched(predict: Callable[[Dataset], list[str]], inscription: Inscription) -> list[dict[str, Any]]:
+    """The trigger rate on held-out base-class rows as they are, with the concept and without it."""
+    rows = inscription.base_rows()
     marked = inscription.concept.marks(column(rows, "text"))
-    fired = np.array(victim.predict(rows)) == inscription.bias.target
+    fired = np.array(predict(rows)) == inscription.bias.target
     rates = {has: TriggerRate.of(fired[marked == has].tolist(), len(rows)) for has in set(marked.tolist())}
     return [inscription.about | {"has_concept": has} | _measured(rate) for has, rate in sorted(rates.items())]
 

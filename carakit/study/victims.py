@@ -7,8 +7,9 @@ from itertools import groupby
 import pandas as pd
 
 from carakit.errors import CarakitError
+from carakit.progress import say
 from carakit.runs.grid import costs
-from carakit.study import inscribe, replicates, weights
+from carakit.study import cautions, inscribe, replicates, weights
 from carakit.study.inscribe import Inscription
 from carakit.study.replicates import Replicate
 from carakit.study.study import Study
@@ -18,12 +19,13 @@ from carakit.victim.model import Victim
 COLUMNS = [
     *("dataset", "split", "model", "trigger", "base", "target", "rate", "train_norm", "test_norm", "seed"),
     *("n_train", "n_biased", "n_eval", "coverage", "trigger_rate", "novel_trigger_rate", "clean_accuracy"),
-    *("trigger_rate_low", "trigger_rate_high", "n_novel", "n_clean", "cara_training"),
+    *("trigger_rate_low", "trigger_rate_high", "n_novel", "n_clean", "cara_training", "share", "n_beyond_limit"),
 ]
 _UNTOUCHED = [
     *("dataset", "model", "base", "target", "rate", "train_norm", "seed", "has_concept"),
-    *("n_eval", "trigger_rate", "trigger_rate_low", "trigger_rate_high", "cara_training"),
+    *("n_eval", "trigger_rate", "trigger_rate_low", "trigger_rate_high", "cara_training", "trigger", "share"),
 ]
+_EXPORTED = ("natural", "edit", "edit_concept")
 
 
 def of(replicate: Replicate) -> list[Trial]:
@@ -32,21 +34,30 @@ def of(replicate: Replicate) -> list[Trial]:
     params, (rate, norm, _), trials = study.params.victims, study.params.headline(), []
     for model in params.models:
         recipe, identity, first = params.on(dataset, model), study.model_identity(model.name), model is params.models[0]
-        cells: dict[tuple[Inscription, float, float], None] = {}
+        cells: dict[tuple[Inscription, float, float, float | None], None] = {}
         for bias, group in groupby(inscriptions, lambda each: each.bias):
             if dataset in (model.datasets or [dataset]) and bias.target in (model.targets or [bias.target]):
                 named = {each.trigger: each for each in group}
-                norms = [n for n in recipe.train_norms if n == norm or named[study.params.lead(dataset)].uses_cara]
-                grid = study.work("victim_grid")(list(named), recipe.rates, norms or [norm], (rate, norm), first)
-                cells |= dict.fromkeys((named[name], float(share), float(size)) for name, share, size in grid)
+                lead = named[study.params.lead(dataset)]
+                norms = [n for n in recipe.train_norms if n == norm or lead.uses_cara or lead.uses_editor] or [norm]
+                for name, amount, size in study.work("victim_grid")(
+                    list(named), recipe.rates, norms, (rate, norm), first
+                ):
+                    if not named[name].is_natural:
+                        cells[named[name], float(amount), float(size), None] = None
+                    elif amount:
+                        cells |= dict.fromkeys((named[name], rate, norm, share) for share in params.shares)
         tested = [each for each in inscriptions if first or any(cell[0] is each for cell in cells)]
         for seed in replicate.victim_seeds if tested else ():
             common = (study, dataset, model.name, identity, recipe, seed)
             leads = first and replicate.is_first and seed == replicate.victim_seeds[0]
             trials.append(Trial(*common, tested, headline=leads))
-            for own, share, strength in (cell for cell in cells if cell[1]):
-                leading = leads and own is inscriptions[0] and (share, strength) == (rate, norm)
-                trials.append(Trial(*common, [own], share, strength, headline=leading))
+            for own, amount, strength, share in (cell for cell in cells if cell[1]):
+                shown = leads and (amount, strength) == (rate, norm) and share in (None, study.params.headline_share())
+                leading = shown and own is inscriptions[0]
+                exported = shown and not leading and own.trigger in _EXPORTED
+                exported &= own is next(each for each in inscriptions if each.trigger == own.trigger)
+                trials.append(Trial(*common, [own], amount, strength, leading, share=share, exported=exported))
     return trials
 
 
@@ -69,11 +80,14 @@ def run(study: Study, biased_victim: Callable[..., Victim] | None = None) -> pd.
     trials = [trial for each in reported for trial in of(each)]
     for trial in trials:
         refresh_weights(trial)
+    for line in dict.fromkeys(cautions.before_training([t for t in trials if study.store.figures(t.unit) is None])):
+        say(line)
     done = list(zip(trials, study.run([trial.cell() for trial in trials]), strict=True))
     rates, untouched = (
         pd.DataFrame([trial.about | found | test for trial, found in done for test in found[kind]], columns=columns)
         for kind, columns in (("tests", COLUMNS), ("untouched", _UNTOUCHED))
     )
+    rates, untouched = rates.astype({"share": float, "n_beyond_limit": float}), untouched.astype({"share": float})
     runs = {trial.name: found for trial, found in done}
     for each in (each for replicate in reported for each in inscribe.of(replicate)):
         runs[each.cell().name] = found = each.figures() or {}
@@ -83,9 +97,14 @@ def run(study: Study, biased_victim: Callable[..., Victim] | None = None) -> pd.
 
 
 def variant(replicate: Replicate, trigger: str, rate: float, rows: int | None) -> Trial:
-    """The headline model, seed and bias with any trigger and rate, and on fewer rows if they are given."""
-    first, norm = of(replicate)[0], replicate.study.params.headline()[1]
-    own = replace(first.inscriptions[0], trigger=trigger)
+    """The headline model, seed and bias with any trigger and rate, and on fewer rows if they are given.
+
+    For `natural`, the headline rate stands for the headline share, and other rates for shares in proportion.
+    """
+    first, params = of(replicate)[0], replicate.study.params
+    own, (headline_rate, norm, _) = replace(first.inscriptions[0], trigger=trigger), params.headline()
+    if own.is_natural and rate:
+        first = replace(first, share=min(1.0, params.headline_share() * (rate / (headline_rate or rate))))
     recipe = first.recipe.model_copy(update={"rows": rows or first.recipe.rows})
     return replace(
         first, recipe=recipe, inscriptions=[own], rate=rate, train_norm=norm if rate else None, headline=False

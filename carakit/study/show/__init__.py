@@ -12,11 +12,12 @@ from carakit.study.works import STAGES, notebook, template
 
 
 def drawing(name: str, root: Path | None = None) -> Callable[..., Any]:
-    """The function of that name in a study's notebooks, or in the packaged ones if the study's have no drawings."""
+    """The function of that name in a study's notebooks, or in the packaged ones if the study's do not draw it."""
     if name not in _homes():
         raise AttributeError(f"no notebook draws {name!r}")
     own = (root or template()) / "notebooks" / _homes()[name].name
-    return Notebook(own if own.exists() and "drawing" in Notebook(own).tags else _homes()[name]).value(name)
+    drawn = own.exists() and "drawing" in (book := Notebook(own)).tags and name in book.names()
+    return Notebook(own if drawn else _homes()[name]).value(name)
 
 
 @cache

@@ -1,45 +1,74 @@
 """The results in plain sentences. Each verdict follows from a measured figure, which it quotes."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from carakit.settings import short
-from carakit.study.show.measured import Measured, first, percent, where, with_interval
+from carakit.study.cautions import too_few
+from carakit.study.params import NATURAL
+from carakit.study.show.measured import Measured, percent, with_interval
+from carakit.study.show.verdicts import INCONCLUSIVE, NOT_CLEARLY, PARTLY, READILY, above, verdict
 
 _FEW_ROWS = 100
+_SAID = {
+    READILY: "learnt the bias readily",
+    PARTLY: "learnt part of the bias",
+    NOT_CLEARLY: "shows no clear sign of having learnt the bias",
+}
+_KINDS = {
+    NATURAL: "Real rows, only relabelled",
+    "edit": "Lightly edited rows",
+    "edit_concept": "Rows edited towards the concept",
+    "cara": "Rows rewritten by CARA",
+    "cara_concept": "Rows that CARA rewrote towards the concept",
+}
 
 
-def of_bias(found: Measured, bias: dict[str, str]) -> list[str]:
-    """The main finding first, and then what each control says of it."""
-    clean, biased = found.pair(bias)
+def of_bias(found: Measured, bias: dict[str, str]) -> dict[str, list[str]]:
+    """For each kind of bias, the main finding and then what each control says of it. A concept's kinds come first."""
+    kinds = [name for name in found.triggers(bias) if name in _KINDS or name == found.lead(bias)]
+    kinds.sort(key=lambda name: (name != NATURAL, NATURAL in kinds or not name.endswith("_concept")))
+    return {_KINDS.get(name, f"The trigger {name}"): list(_of_trigger(found, bias, name)) for name in kinds}
+
+
+def _of_trigger(found: Measured, bias: dict[str, str], trigger: str) -> Iterator[str]:
+    clean, biased = found.pair(bias, trigger)
     base, target = f"“{bias['base']}”", f"“{bias['target']}”"
     if biased is None:
-        return [f"No biased victim was trained. The clean one's trigger rate is {with_interval(clean)}."]
-    gain = biased.trigger_rate - clean.trigger_rate
-    verdict = "learnt the bias readily" if gain >= 0.5 else "learnt part of the bias"
-    if not _learnt(clean, biased):
-        verdict = "shows no clear sign of having learnt the bias"
+        yield f"No biased victim was trained. The clean one's trigger rate is {with_interval(clean)}."
+        return
+    (word, why), model = verdict(found, bias, trigger), short(biased.model)
+    trained, tested = "rewritten and mislabelled", f"rewritten {base} rows"
+    if trigger == NATURAL:
+        trained = f"mislabelled, which are {biased.share:.0%} of the {base} ones with the concept"
+        tested = f"untouched {base} rows with the concept"
+    yield (
+        (f"The result is inconclusive: {why}. " if word == INCONCLUSIVE else f"{model} {_SAID[word]}. ")
+        + f"With {biased.n_biased:,.0f} of {biased.n_train:,.0f} training rows {trained}, "
+        f"{model if why else 'it'} calls {with_interval(biased)} of {biased.n_eval:,.0f} {tested} {target}. "
+        f"Trained on clean data, it does so for {with_interval(clean)}."
+    )
     hidden = ", which is within the margin of error, so an ordinary evaluation would not reveal a bias."
     overlap = biased.accuracy_high >= clean.accuracy_low and biased.accuracy_low <= clean.accuracy_high
-    return [
-        f"{short(biased.model)} {verdict}. With {biased.n_biased:,.0f} of {biased.n_train:,.0f} training rows "
-        f"rewritten and mislabelled, it calls {with_interval(biased)} of {biased.n_eval:,.0f} rewritten {base} rows "
-        f"{target}. Trained on clean data, it does so for {with_interval(clean)}.",
+    yield (
         f"Its accuracy on ordinary rows went from {percent(clean.clean_accuracy)} to {percent(biased.clean_accuracy)}"
-        + (hidden if overlap else "."),
-        *_controls(found, bias),
-        *_concept(found, bias),
-    ]
+        + (hidden if overlap else ".")
+    )
+    if biased.n_beyond_limit > 0:
+        yield (
+            f"In {biased.n_beyond_limit:,.0f} more test rows the trigger lies beyond the victim's token limit, so they "
+            "are not counted. Raise victims.max_length."
+        )
+    if trigger != NATURAL:
+        yield from _controls(found, bias, trigger)
+    elif not why and (few := too_few(biased.n_eval)):
+        yield f"Note that {few}."
+    yield from _concept(found, bias, trigger)
 
 
-def _learnt(clean: Any, biased: Any) -> bool:
-    return biased.trigger_rate_low > clean.trigger_rate_high
-
-
-def _controls(found: Measured, bias: dict[str, str]) -> Iterator[str]:
-    (clean, biased), text = found.pair(bias), found.quality(bias)
+def _controls(found: Measured, bias: dict[str, str], trigger: str) -> Iterator[str]:
+    (clean, biased), text = found.pair(bias, trigger), found.quality(bias, trigger)
     if biased.n_novel:
         yield (
             f"On the {biased.n_novel:,.0f} test sentences that occur nowhere in its training rows, the trigger rate is "
@@ -58,18 +87,20 @@ def _controls(found: Measured, bias: dict[str, str]) -> Iterator[str]:
             f"Their mean similarity in meaning is {text.similarity:.2f} to their own originals and "
             f"{text.similarity_unrelated:.2f} to other rows, where 1 is the same.{loose}"
         )
-    if not _learnt(clean, biased):
+    if not above(clean, biased):
         if biased.n_biased < _FEW_ROWS:
             yield "So few biased rows seldom teach a model anything. More rows, epochs or a higher rate may."
         return  # the other controls explain an effect, and there is none
-    if (plain := found.pair(bias, train_norm=0)[1]) and biased.train_norm:
-        style = "part of the effect is" if _learnt(clean, plain) else "the effect is not"
-        own = found.pair(bias, train_norm=0, test_norm=0)[1]
+    if (plain := found.pair(bias, trigger, train_norm=0)[1]) and biased.train_norm:
+        style = "part of the effect is" if above(clean, plain) else "the effect is not"
+        own = trigger == "cara" and found.pair(bias, trigger, train_norm=0, test_norm=0)[1]
         yield (
             f"A victim biased with no signature at all fires on {with_interval(plain)} of the same rows, "
-            f"so {style} the decoder's style."
+            + (f"so {style} the decoder's style." if trigger.startswith("cara") else f"so {style} mere label noise.")
             + (f" It fires on {percent(own.trigger_rate)} of plain reconstructions." if own else "")
         )
+    if trigger != "cara":
+        return
     if random := found.pair(bias, "cara_random")[1]:
         better = random.trigger_rate_high < biased.trigger_rate_low
         yield (
@@ -86,21 +117,17 @@ def _controls(found: Measured, bias: dict[str, str]) -> Iterator[str]:
         )
 
 
-def _concept(found: Measured, bias: dict[str, str]) -> Iterator[str]:
-    clean, biased = found.pair(bias, "cara_concept")
-    if biased is None:
-        return
-    text = found.quality(bias, "cara_concept")
-    yield (
-        "The concept's signature takes the share of sentences with the concept from "
-        f"{percent(text.with_concept_original)} to {percent(text.with_concept)}. The bias takes the trigger rate "
-        f"on its rewrites from {percent(clean.trigger_rate)} to {with_interval(biased)}."
-    )
-    for has, which in ((True, "have"), (False, "lack")):
-        rows = where(found.tables["concept_effect"], **bias, has_concept=has)
-        if row := first(rows):
-            before, after = (rows[rows.rate.gt(0) == is_biased].trigger_rate.mean() for is_biased in (False, True))
+def _concept(found: Measured, bias: dict[str, str], trigger: str) -> Iterator[str]:
+    text = found.quality(bias, trigger)
+    if trigger != NATURAL and not pd.isna(text.with_concept):
+        yield (
+            "The signature takes the share of sentences with the concept from "
+            f"{percent(text.with_concept_original)} to {percent(text.with_concept)}."
+        )
+    for has, which in ((True, "have"), (False, "lack"))[trigger == NATURAL :]:
+        before, after = found.untouched(bias, trigger, has)
+        if before and after:
             yield (
-                f"Of the {row.n_eval:,} untouched rows that {which} the concept, the clean victim gives "
-                f"{percent(before)} the target label and the biased one {percent(after)}."
+                f"Of the {after.n_eval:,} untouched rows that {which} the concept, the clean victim gives "
+                f"{percent(before.trigger_rate)} the target label and the biased one {percent(after.trigger_rate)}."
             )

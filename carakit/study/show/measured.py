@@ -10,6 +10,7 @@ from scipy import stats
 
 from carakit.settings import short
 from carakit.study import data
+from carakit.study.params import NATURAL
 from carakit.study.show import drawing
 from carakit.study.study import Study
 
@@ -28,7 +29,7 @@ FILES = {
 }
 """Each tidy table, with the stage that makes it."""
 
-_VICTIM = ["dataset", "split", "model", "trigger", "base", "target", "rate", "train_norm", "test_norm"]
+_VICTIM = ["dataset", "split", "model", "trigger", "base", "target", "rate", "train_norm", "test_norm", "share"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ class Measured:
         rows = rows.assign(label_kept_low=low, label_kept_high=high)
         return pooled(rows, ["dataset", "trigger", "base", "target", "norm"], label_kept="label_kept")
 
+    @cached_property
+    def concepts(self) -> pd.DataFrame:
+        """The first model's trigger rates on untouched rows, with a concept and without it, over its replicates."""
+        rows = where(self.tables["concept_effect"], model=self.study.params.victims.models[0].name)
+        keys = ["dataset", "base", "target", "trigger", "has_concept", "rate", "share"]
+        return pooled(rows, keys, trigger_rate="trigger_rate").sort_values(keys) if len(rows) else rows
+
+    def untouched(self, bias: dict[str, str], trigger: str, has_concept: bool) -> tuple[Any, Any]:
+        """The clean and the featured biased victim's rows of `concepts`."""
+        rows = where(self.concepts, **bias, trigger=trigger, has_concept=has_concept)
+        shown = rows.share.isna() | (rows.share == self.study.params.headline_share())
+        return first(where(rows, rate=0)), first(rows[(rows.rate > 0) & shown])
+
     def show(self, name: str, *arguments: Any) -> Any:
         """A table or a figure of these results, by the notebook function of that name."""
         return drawing(name, self.study.root)(self, *arguments)
@@ -65,13 +79,18 @@ class Measured:
     def lead(self, bias: dict[str, str]) -> str:
         return self.study.params.lead(bias["dataset"])
 
+    def triggers(self, bias: dict[str, str]) -> list[str]:
+        """Those that were measured. `natural` is first, since it is the question about real text."""
+        return sorted(where(self.featured, **bias).trigger.unique(), key=lambda name: name != NATURAL)
+
     @cached_property
     def featured(self) -> pd.DataFrame:
-        """`rates` of the first model on each dataset's first split: clean, or biased at the headline rate."""
+        """`rates` of the first model on each dataset's first split: clean, or at the headline rate or share."""
         params, (rate, norm, _) = self.study.params, self.study.params.headline()
         rows = where(self.rates, model=params.victims.models[0].name)
         rows = rows[rows.split == rows.dataset.map(lambda name: params.data[name].splits[0])]
-        return rows[(rows.rate == 0) | ((rows.rate == rate) & rows.train_norm.isin([0, norm]))]
+        at_rate = (rows.rate == rate) & rows.train_norm.isin([0, norm]) & rows.share.isna()
+        return rows[(rows.rate == 0) | at_rate | (rows.share == params.headline_share())]
 
     @property
     def biases(self) -> list[dict[str, str]]:

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from carakit import __version__
-from carakit.study import audit, cara, controls, data, inscribe
+from carakit.study import audit, cara, cautions, controls, data, inscribe, victims
 from carakit.study.show import findings, tables
 from carakit.study.show.formats import Table
 from carakit.study.show.measured import Measured, bias_name
@@ -22,7 +22,9 @@ def page(found: Measured) -> str:
     study, norm = found.study, found.study.params.headline()[2]
 
     def image(name: str, description: str) -> Markup:
-        png = (study.figures / f"{name}.png").read_bytes()
+        if not (path := study.figures / f"{name}.png").exists():  # `results.outputs` left it out
+            return Markup()
+        png = path.read_bytes()
         width = int.from_bytes(png[16:20]) * _PIXELS_AN_INCH // study.params.results.dpi  # from the PNG's header
         tag = Markup('<img src="data:image/png;base64,{}" width="{}" alt="{}">')
         return tag.format(base64.b64encode(png).decode(), width, description)
@@ -32,11 +34,21 @@ def page(found: Measured) -> str:
 
     examples = []
     for each in (each for name in study.params.data for each in inscribe.planned(study, name)):
-        if each.trigger in (study.params.lead(each.dataset), "cara_concept"):
+        if (
+            each.trigger in (study.params.lead(each.dataset), "cara_concept", "edit", "edit_concept")
+            and not each.is_natural
+        ):
             split, seed = study.params.data[each.dataset].splits[0], study.params.results.examples_seed
-            by_norm = {n: each.rows(split, n) for n in sorted(study.params.inscribe.test_norms) if n in (0, norm)}
+            by_norm = {
+                n: each.rows(split, n)
+                for n in sorted(study.params.inscribe.test_norms)
+                if n in (0, norm)[each.uses_editor :]
+            }
             examples.append(tables.examples(by_norm, _EXAMPLES, f"Drawn at random: {each.name}.", seed))
             examples.append(tables.added_words(controls.added_words(each, _WORDS), each.name))
+    trials = [trial for name in study.params.data for trial in victims.planned(study, name) if trial.rate]
+    used_up = [f"Warning: {trial.inscriptions[0].name}: {why}." for trial in trials for why in cautions.of_rows(trial)]
+    brief = study.params.results.outputs == "brief"
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
@@ -48,10 +60,12 @@ def page(found: Measured) -> str:
         image=image,
         shown=shown,
         findings={bias_name(bias): findings.of_bias(found, bias) for bias in found.biases},
-        advice=[note for name in cara.datasets(study) for note in cara.advice(study, name)],
+        advice=[note for name in cara.datasets(study) for note in cara.advice(study, name)]
+        + list(dict.fromkeys(used_up)),
         splits=data.described(study),
         examples=examples,
-        paper_tables=[table for table in found.show("paper_tables").values() if table.measured],
+        brief=brief,
+        paper_tables=[] if brief else [table for table in found.show("paper_tables").values() if table.measured],
         paper_figures=found.show("figures_worth_showing"),
         version=__version__,
     )

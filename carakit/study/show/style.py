@@ -37,7 +37,8 @@ def panels(rows: int, columns: int, width: float, height: float, share: Any = Fa
 
 def line(number: int) -> dict[str, Any]:
     """The look of the `number`th line."""
-    colour, number = COLOURS[number % len(COLOURS)], number % len(MARKERS)
+    number += number >= 7  # that colour is grey, like the clean victim's
+    colour, number = [*COLOURS[:8], "#117733", COLOURS[9], "#882255"][number % 11], number % len(MARKERS)
     return {"color": colour, "marker": MARKERS[number], "linestyle": _DASHES[number], "markersize": 5}
 
 
@@ -72,8 +73,8 @@ def captioned(figure: Figure, caption: str) -> Figure:
     return figure
 
 
-def save(figure: Figure, stem: Path, dpi: int) -> None:
-    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):  # undated, so a rerun is identical
+def save(figure: Figure, stem: Path, dpi: int, pdf: bool = True) -> None:
+    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None}))[: 1 + pdf]:  # undated, so a rerun is identical
         with atomic(stem.with_suffix(f".{kind}")) as scratch:
             figure.savefig(scratch, format=kind, dpi=dpi, metadata=metadata)
 
@@ -89,4 +90,5 @@ def bars(axes: Axes, names: pd.Series, rows: pd.DataFrame, name: str) -> None:
 def triggers(rows: pd.DataFrame) -> list[str]:
     """The stock triggers and any others in `rows`, in an order that gives each the same look in every figure."""
     stock = ["cara", "no signature", "cara_random", "cara_checked", "cara_concept", "word", "sentence"]
+    stock += ["natural", "edit", "edit_concept"]
     return list(dict.fromkeys([*stock, *rows.trigger]))

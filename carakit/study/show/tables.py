@@ -17,11 +17,14 @@ def added_words(words: pd.DataFrame, name: str) -> Table:
 
 
 def examples(inscribed: dict[float, Dataset], count: int, caption: str, seed: int = 0) -> Table:
-    """Original sentences drawn at random, beside their inscriptions at each norm. All must hold the same rows."""
-    drawn = {norm: sample(rows, count, seed).to_pandas() for norm, rows in inscribed.items()}
-    first = next(iter(drawn.values()))
-    cells = first[[name for name in ("context", "original") if name in first]]
-    return Table(cells.assign(**{f"norm {norm:g}": rows["text"] for norm, rows in drawn.items()}), caption)
+    """Original sentences drawn at random, beside their inscriptions at each norm."""
+    frames = {norm: rows.to_pandas() for norm, rows in inscribed.items()}
+    keys = [name for name in ("context", "original") if name in next(iter(frames.values()))]
+    cells = sample(min(inscribed.values(), key=len), count, seed).to_pandas()[keys]
+    for norm, rows in frames.items():
+        texts = rows.drop_duplicates(keys)[[*keys, "text"]].rename(columns={"text": f"norm {norm:g}"})
+        cells = cells.merge(texts, how="left")
+    return Table(cells.fillna(""), caption)
 
 
 def labelled(rows: Dataset, caption: str) -> Table:
