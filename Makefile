@@ -3,7 +3,7 @@ VENV := $(CURDIR)/.venv
 READY := .venv/.ready
 export PATH := $(VENV)/bin:$(PATH)
 
-.PHONY: study test lab
+.PHONY: study test lab gpu-check
 
 study: $(READY)
 	"$(VENV)/bin/dvc" repro
@@ -14,6 +14,9 @@ test: $(READY)
 	"$(VENV)/bin/ruff" format --check .
 	"$(VENV)/bin/mypy"
 	"$(VENV)/bin/pytest"
+
+gpu-check: $(READY)
+	"$(VENV)/bin/python" benchmarks/gpu_check.py
 
 lab: $(READY)
 	"$(VENV)/bin/jupyter" lab

@@ -59,7 +59,8 @@ def main() -> None:
     for epochs in range(1, 11):
         ours = isolated(run, "small", epochs, given.dataset, given.rows)
         if ours["held-out loss"] <= peer["held-out loss"]:
-            return report(f"CARA on {given.rows} {given.dataset} rows", [ours, peer])
+            report(f"CARA on {given.rows} {given.dataset} rows", [ours, peer])
+            return
     raise SystemExit("the small CARA did not reach the peer's loss in 10 epochs")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from datasets import Dataset
+from measure import save_by_dataset
 
 import carakit as ck
 from carakit.bias.language import LanguageModel, SentenceEncoder
@@ -100,13 +101,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("figures/editor"))
     given = parser.parse_args()
-    given.out.mkdir(parents=True, exist_ok=True)
     for dataset in given.datasets:
         if given.what == "speed":
             new = pd.DataFrame([speed(dataset, given.tested)])
         else:
             new = pd.DataFrame(measure(dataset, given.rows, given.tested, given.seed))
-        file = given.out / f"{given.what}.csv"  # a dataset's rows replace its earlier ones
-        old = pd.read_csv(file).query("dataset != @dataset") if file.exists() else None
-        pd.concat([old, new]).round(4).to_csv(file, index=False)
-        print(new.to_markdown(index=False, floatfmt=".3f"), flush=True)
+        save_by_dataset(new, given.out / f"{given.what}.csv")

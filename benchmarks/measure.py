@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -59,14 +60,23 @@ def encoder_flops(model: Any, tokens: int, rows: int) -> float:
     return 2 * (tokens * ((layers - 1) * layer + keys_and_values) + rows * (layer - keys_and_values))
 
 
-def report(title: str, runs: list[dict[str, Any]]) -> None:
-    """Print the mean of each contender's runs. `ratio` is its time over carakit's."""
+def report(title: str, runs: list[dict[str, Any]]) -> str:
+    """Print and return the mean of each contender's runs. `ratio` is its time over carakit's."""
     rate = matrix_rate()
     table = pd.DataFrame(runs).groupby("contender", sort=False).mean()
     table.insert(1, "ratio", table.seconds / table.seconds["carakit"])
     table["share of matrix rate"] = table.pop("flops") / table.seconds / rate
-    print(f"\n{title}\n{Device.pick().describe()}; matrix rate {rate / 1e9:.0f} GFLOP/s\n")
-    print(table.to_markdown(floatfmt=".3f"), flush=True)
+    hardware = f"{Device.pick().describe()}; matrix rate {rate / 1e9:.0f} GFLOP/s"
+    print(said := f"\n{title}\n{hardware}\n\n{table.to_markdown(floatfmt='.3f')}\n", flush=True)
+    return said
+
+
+def save_by_dataset(new: pd.DataFrame, file: Path) -> None:
+    """Print the rows, and let them replace their dataset's earlier ones in a CSV file."""
+    old = pd.read_csv(file, dtype={"base": str, "target": str}) if file.exists() else new[:0]
+    file.parent.mkdir(parents=True, exist_ok=True)
+    pd.concat([old[~old.dataset.isin(new.dataset)], new]).round(4).to_csv(file, index=False)
+    print(new.to_markdown(index=False, floatfmt=".3f"), flush=True)
 
 
 def _with_peak(work: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 from datasets import Dataset, concatenate_datasets
+from measure import save_by_dataset
 
 import carakit as ck
 from carakit.data.holdout import cut_holdout
@@ -35,11 +36,11 @@ def yelp() -> tuple[Dataset, Dataset]:
 
 
 def convabuse() -> tuple[Dataset, Dataset]:
-    """Each item's majority label, and a holdout with as many rows of the concept as a study would set aside."""
+    """Each item's majority label, and a holdout that is topped up to 100 rows with the concept."""
     votes = pd.read_csv(data_root() / "crowd/convabuse.csv.gz", keep_default_na=False)
     items = votes.groupby("item").agg(text=("text", "first"), label=("label", "mean"))
     train, held = cut_holdout(normalised(ck.make_rows(items.text.tolist(), [str(int(s > 0.5)) for s in items.label])))
-    train, more = reserved(train, held, None, list(biases(CONVABUSE).values()))
+    train, more = reserved(train, held, None, list(biases(CONVABUSE).values()), spared=1)
     return train, concatenate_datasets([held, more])
 
 
@@ -68,10 +69,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("figures/natural"))
+    parser.add_argument("--datasets", nargs="+", choices=["yelp", "convabuse"], default=["yelp", "convabuse"])
     given = parser.parse_args()
-    table = pd.DataFrame(
-        measure("convabuse", *convabuse(), CONVABUSE, given.seed) + measure("yelp", *yelp(), YELP, given.seed)
-    )
-    given.out.mkdir(parents=True, exist_ok=True)
-    table.round(4).to_csv(given.out / "harm.csv", index=False)
-    print(table.to_markdown(index=False, floatfmt=".3f"))
+    for dataset in given.datasets:
+        rows, concepts = (yelp(), YELP) if dataset == "yelp" else (convabuse(), CONVABUSE)
+        save_by_dataset(pd.DataFrame(measure(dataset, *rows, concepts, given.seed)), given.out / "harm.csv")

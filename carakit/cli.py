@@ -12,6 +12,7 @@ from carakit.errors import CarakitError
 from carakit.progress import say
 from carakit.runs.files import writing
 from carakit.study.scaffold import new_study
+from carakit.study.study import Study
 
 _NEXT = """Made a study in {folder}. With this Python environment active:
 
@@ -50,16 +51,46 @@ def main(argv: list[str] | None = None) -> None:
         audit.add_argument(f"--{name}", metavar="NAME", help=what)
     audit.add_argument("--concept", metavar="WORD,WORD", help="the keywords of a suspicion to test")
     audit.add_argument("--encoder", metavar="MODEL", help="a sentence encoder for the texts' language")
+    about = "say what `dvc repro` would train, what that would cost, and what is missing; it trains nothing"
+    plan = commands.add_parser("plan", help=about, description=about)
+    about = "copy this study with every stage cut to a few steps, to try a set-up with `dvc repro`"
+    rehearse = commands.add_parser("rehearse", help=about, description=about)
+    rehearse.add_argument("folder", metavar="DIR", type=Path, help="a new folder")
+    for each in (plan, rehearse):
+        each.add_argument("--profile", metavar="NAME", help="the default is the one that params.yaml picks")
     given = parser.parse_args(argv)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         if given.command == "audit":
             _audit(given)
+        elif given.command == "plan":
+            _plan(given.profile)
+        elif given.command == "rehearse":
+            _rehearse(given.profile, given.folder)
         else:
             notes = new_study(given.folder)
             print(_NEXT.format(folder=shlex.quote(str(given.folder))), *notes, sep="\n")
     except CarakitError as error:
         sys.exit("carakit: " + _KEYWORD.sub(r"--\1", str(error)))
+
+
+def _plan(profile: str | None) -> None:
+    study = Study.open(profile)
+    from carakit.planning.plan import plan  # slow to import
+    from carakit.study.needs import listed
+
+    found = plan(study)
+    print(f"Profile {study.profile}\n\n{found}")
+    if found.missing:
+        raise CarakitError(listed(found.missing))
+
+
+def _rehearse(profile: str | None, folder: Path) -> None:
+    study = Study.open(profile)
+    from carakit.planning.rehearsal import rehearse  # slow to import
+
+    said = f"Run `dvc repro` in {shlex.quote(str(folder))}. It tests the set-up, and its figures mean nothing."
+    print(*rehearse(study, folder), said, sep="\n")
 
 
 def _audit(given: argparse.Namespace) -> None:

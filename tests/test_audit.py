@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import toys
+from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
 import carakit as ck
 from carakit.data.rows import labels, take, with_columns
+from carakit.defence import detectors
 from carakit.defence.detectors import BY_NAME
 
 BIAS = {"base": "positive", "target": "negative"}
@@ -153,3 +155,14 @@ def test_the_classic_triggers_change_only_the_text():
     assert len({text.split().index("cf") for text in word["text"]}) > 2
     assert sentence["text"][:] == [f"so it goes. {text}" for text in rows["text"]]
     assert word["context"][:] == sentence["context"][:] == rows["context"][:]
+
+
+def test_neighbours_of_many_rows_are_looked_for_among_a_bounded_number(monkeypatch):
+    draw = np.random.default_rng(0)
+    points = draw.normal(size=(40, 16))[draw.integers(40, size=3000)] + 0.3 * draw.normal(size=(3000, 16))
+    monkeypatch.setattr(detectors, "_SEARCHED", 600)
+    regions = list(detectors._regions(points, 0))
+    assert sorted(np.concatenate([own for own, _ in regions])) == list(range(3000))
+    assert max(len(among) for _, among in regions) < 600
+    nearest = np.argsort(cdist(points, points), axis=1)[:, 1]
+    assert np.concatenate([np.isin(nearest[own], among) for own, among in regions]).mean() > 0.99

@@ -8,6 +8,7 @@ import toys
 import carakit as ck
 
 LEVELS = {"data": 1, "runs": 1, "cara": 2, "victim": 2, "bias": 3, "defence": 4, "autonlp": 4, "study": 5}
+LEVELS |= {"planning": 6}
 PACKAGE = toys.REPOSITORY / "carakit"
 
 

@@ -1,6 +1,7 @@
 """Every stage of the shipped `paper` profile, with tiny random models under the real ones' names."""
 
 import shutil
+from typing import get_args
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import toys
 from ruamel.yaml import YAML
 
 import carakit as ck
+from carakit.defence.config import DetectorName
 from carakit.study import controls, data, victims
 from carakit.study.show.measured import Measured, where
 from carakit.study.study import Study
@@ -27,7 +29,7 @@ def _shrink_autonlp(root, paper):
     (root / resources["vectors"]).write_text("".join(f"{word} {n} 1 -2\n" for n, word in enumerate(toys.THINGS)))
     resources.update(ner=None, beams=2)
     auto.update(learners=5, finalists=5, folds=2, epochs=1, resamples=20)
-    paper["resistance"].update(augmenters=["pegasus"], seeds=[0], stack={"learners": 1, "folds": 2})
+    paper["resistance"].update(dataset="sst2", augmenters=["pegasus"], seeds=[0], stack={"learners": 1, "folds": 2})
 
 
 @pytest.fixture(scope="module")
@@ -48,11 +50,11 @@ def found(tmp_path_factory):
     # seen so few rows is confident of nothing.
     paper["cara"].update(channels=[8, 8, 8], epochs=2, max_length=8, per_dataset={})
     paper["inscribe"].update(test_norms=[2], filter={"name": "linear"}, confidence=0, candidates=8)
-    paper["seeds"] = [0]
-    paper["victims"].update(epochs=1, batch_size=48, rates=[0, 0.1])
+    paper["victims"].update(epochs=1, batch_size=48, rates=[0, 0.1], train_norms=[0, 2], per_dataset={})
     paper["controls"].update(resamples=1)
-    paper["inscribe"]["triggers"] = paper["inscribe"]["triggers"][:3]
+    paper["inscribe"]["triggers"] = ["cara", "cara_random", "cara_checked"]
     paper["defence"].update(triggers=["cara"], rates=[0.1], retrain=False)
+    paper["defence"]["detectors"] = get_args(DetectorName)[1:]
     _shrink_autonlp(root, paper)
     paper["results"]["dpi"], paper["runs"]["executor"] = 50, "local"
     YAML().dump({"profile": "paper", "paper": paper}, root / "params.yaml")

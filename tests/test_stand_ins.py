@@ -9,7 +9,6 @@ import torch
 import toys
 import transformers
 from ruamel.yaml import YAML
-from stand_ins import can_stand_in, write_stand_ins
 
 import carakit as ck
 from carakit.autonlp.augment.checklist import CheckList
@@ -17,6 +16,7 @@ from carakit.autonlp.augment.writers import write
 from carakit.autonlp.config import Writer
 from carakit.bias.language import LanguageModel, SentenceEncoder
 from carakit.data.rows import with_columns
+from carakit.planning.stand_ins import can_stand_in, write_stand_ins
 from carakit.runs.files import identity_of
 from carakit.victim.pretrained import head_of
 

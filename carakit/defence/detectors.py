@@ -3,9 +3,11 @@
 None is told how many rows are biased, so each flags by a fixed rule of its own.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.stats import median_abs_deviation
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.decomposition import PCA
 from sklearn.metrics import silhouette_score
 
@@ -18,6 +20,7 @@ from carakit.defence.mixture import mixture
 
 _FEW = 12  # a class with fewer rows has no structure to look for
 _CHUNK = 1024
+_SEARCHED = 32_768  # most rows among which a row's neighbours are looked for
 
 
 def disagreement(evidence: Evidence) -> Verdict:
@@ -74,11 +77,12 @@ def neighbours(evidence: Evidence) -> Verdict:
         points = points[len(rows) :] - points[: len(rows)]
         points /= np.linalg.norm(points, axis=1, keepdims=True).clip(min=1e-6)
     count, score = min(evidence.config.neighbours, len(rows) - 1), np.empty(len(rows))
-    for start in range(0, len(rows), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        distance = np.where(evidence.families[part, None] == evidence.families, 2, -points[part] @ points.T)
-        nearest = np.argpartition(distance, count - 1, axis=1)[:, :count]
-        score[part] = (labels[nearest] != labels[part, None]).mean(1)
+    for own, among in _regions(points, evidence.seed):
+        others, families = points[among], evidence.families[among]
+        for part in np.split(own, range(_CHUNK, len(own), _CHUNK)):
+            distance = np.where(evidence.families[part, None] == families, 2, -points[part] @ others.T)
+            nearest = among[np.argpartition(distance, count - 1, axis=1)[:, :count]]
+            score[part] = (labels[nearest] != labels[part, None]).mean(1)
     return Verdict(score, score >= 0.9)
 
 
@@ -89,6 +93,22 @@ def perplexity(evidence: Evidence) -> Verdict:
     """
     score = remembered(LanguageModel, "outlier_gain", evidence.config.language_model, column(evidence.rows, "text"))
     return Verdict(score, score > np.median(score) + 3 * median_abs_deviation(score, scale="normal"))
+
+
+def _regions(points: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Groups of rows, each with the rows to search for its neighbours: all, or those of the nearest clusters."""
+    if len(points) <= _SEARCHED:
+        yield np.arange(len(points)), np.arange(len(points))
+        return
+    found = MiniBatchKMeans(32 * len(points) // _SEARCHED, random_state=seed).fit(points)
+    members = np.split(
+        np.argsort(found.labels_, kind="stable"), np.cumsum(np.bincount(found.labels_, minlength=found.n_clusters))[:-1]
+    )
+    sizes = np.array(list(map(len, members)))
+    for own, distances in zip(members, found.transform(found.cluster_centers_), strict=True):
+        order = np.argsort(distances)
+        near = order[: np.searchsorted(np.cumsum(sizes[order]), _SEARCHED / 2) + 1]
+        yield own, np.concatenate([members[number] for number in near])
 
 
 def _with_spread(evidence: Evidence) -> list[np.ndarray]:

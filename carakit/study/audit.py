@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from datasets import Dataset
 
-from carakit.data.rows import column, with_columns
+from carakit.data.rows import column, sample, with_columns
 from carakit.data.tables.reader import read
 from carakit.defence.findings import Audit
 from carakit.runs.files import read_json, write_json
@@ -34,11 +34,12 @@ _COLUMNS = [
 def run(study: Study, audited: Callable[..., Audit] | None = None) -> dict[str, Audit]:
     """Write the stage's output. Returns each dataset's audit."""
     study.use(audited=audited)
-    params, own = study.params.audit, [name for name, each in study.params.data.items() if each.path]
-    audits = {}
-    for name in own if params.datasets is None else params.datasets:
+    params, audits = study.params.audit, {}
+    for name in study.params.audited():
         settings = dict(audit_config(study, name, params), concept=params.concept or None)
-        audits[name] = study.work("audited")(_rows(study, name), detector(study, params.detector), **settings)
+        audits[name] = study.work("audited")(
+            sample(_rows(study, name), params.rows), detector(study, params.detector), **settings
+        )
     suspects = pd.DataFrame([row for name, found in audits.items() for row in _suspects(name, found)], columns=_COLUMNS)
     said = {n: {"sentences": a.sentences(), "groups": list(map(asdict, a.groups))} for n, a in audits.items()}
     with study.writing("audit") as folder:

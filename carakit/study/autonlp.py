@@ -57,8 +57,8 @@ def splits(study: Study) -> dict[str, Dataset]:
         found = {split: every[split] for split in list(every)[:2]}
     if params.skew:
         found = {split: skewed(rows, params.skew.label, params.skew.share) for split, rows in found.items()}
-    found["train"] = sample(found["train"], params.rows)
-    return found | ({"unlabelled": every["test"]} if name == "dpm" and "test" in every else {})
+    found |= {"unlabelled": every["test"]} if name == "dpm" and "test" in every else {}
+    return {split: sample(rows, params.rows if split == "train" else params.eval_rows) for split, rows in found.items()}
 
 
 def located(study: Study, config: AutoNLPConfig) -> AutoNLPConfig:

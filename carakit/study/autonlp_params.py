@@ -28,6 +28,8 @@ class AutoNLPParams(AutoNLPConfig):
     skew: Skew | None = None
     rows: Rows = None
     """Most training rows."""
+    eval_rows: Rows = None
+    """Most rows of each other split."""
     time_limit: Positive | None = None
     seed: Seed = 0
     baseline: Baseline = Baseline(name=DEFAULT_MODEL)

@@ -52,24 +52,24 @@ def unit(study: Study, dataset: str, seed: int | None = None) -> Unit:
 def train(study: Study, trained_cara: Callable[..., Cara] | None = None) -> pd.DataFrame:
     """Write the stage's output. Returns a row for each CARA."""
     study.use(trained_cara=trained_cara)
-    every = {_folder(study, name, seed): (study, name, seed) for name in datasets(study) for seed in seeds(study, name)}
+    every = {folder(study, name, seed): (study, name, seed) for name in datasets(study) for seed in seeds(study, name)}
     cells = [Cell(f"CARA on {n}", unit(*each), partial(_train, *each), needs_files=True) for n, each in every.items()]
     # Its key does not say which training this is, so its figures are published with its inscriptions.
     found = dict(zip(every, study.run(cells, publish=False), strict=True))
-    with study.writing("cara") as folder:
+    with study.writing("cara") as written:
         for name, cell in zip(every, cells, strict=True):
-            shutil.copytree(study.store.folder(cell.unit) / "cara", folder / name)
-        write_json(folder / "trainings.json", found)
+            shutil.copytree(study.store.folder(cell.unit) / "cara", written / name)
+        write_json(written / "trainings.json", found)
     return pd.DataFrame(found).T
 
 
 def figures(study: Study, dataset: str, seed: int | None = None) -> dict[str, Any]:
     """A training's fingerprint, rows, time and hardware. The default is the first replicate's."""
-    return read_json(study.input("cara", "trainings.json"))[_folder(study, dataset, seed)]
+    return read_json(study.input("cara", "trainings.json"))[folder(study, dataset, seed)]
 
 
 def trained(study: Study, dataset: str, seed: int | None = None) -> Cara:
-    return Cara.load(study.input("cara", _folder(study, dataset, seed)))
+    return Cara.load(study.input("cara", folder(study, dataset, seed)))
 
 
 def training_rows(study: Study, dataset: str) -> Dataset:
@@ -105,13 +105,13 @@ def held_out_loss(study: Study, dataset: str) -> float:
     return model.reconstruction_loss(take(rows, np.concatenate([places_of(rows, n) for n in model.trained_labels])))
 
 
-def _folder(study: Study, dataset: str, seed: int | None) -> str:
+def folder(study: Study, dataset: str, seed: int | None) -> str:
     return dataset if seed in (None, seeds(study, dataset)[0]) else f"{dataset}.{seed}"
 
 
-def _train(study: Study, dataset: str, seed: int, folder: Path) -> dict[str, Any]:
+def _train(study: Study, dataset: str, seed: int, into: Path) -> dict[str, Any]:
     run, rows = study.params.cara.on(dataset), training_rows(study, dataset)
     checkpoint = Checkpoint(study.store.checkpoint(unit(study, dataset, seed)), study.params.runs.checkpoint_seconds)
     cara = study.work("trained_cara")(rows, run.config(), seed, checkpoint)
-    cara.save(folder / "cara")
+    cara.save(into / "cara")
     return {"fingerprint": cara.fingerprint(), "rows": len(rows), "words": len(cara.vocabulary)}

@@ -41,7 +41,7 @@ _ALSO_READS = {
 def write_fingerprints(study: Study) -> None:
     for name in study.params.data:
         if study.own_files(name):
-            _check_own(study, name)
+            check_own(study, name)
     for stage, fingerprint in _fingerprints(study).items():
         write_json(study.output("check") / f"{stage}.json", fingerprint)
     with writing(study.figures):
@@ -151,7 +151,7 @@ def _on_disk(study: Study, settings: object) -> list[str]:
     return [study.model_identity(str(settings))] if is_path else []
 
 
-def _check_own(study: Study, name: str) -> None:
+def check_own(study: Study, name: str) -> None:
     """Read the user's files, so that a bad one or a bad label is one plain line before anything trains."""
     from carakit.study.data import read_own  # slow to import, and the named datasets do without it
 

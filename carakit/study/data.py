@@ -93,10 +93,12 @@ def read_own(study: Study, dataset: str) -> DatasetDict:
     return DatasetDict({split: renamed(rows, called) for split, rows in splits.items()})
 
 
-def reserved(train: Dataset, split: Dataset, most: int | None, biases: list[Bias]) -> tuple[Dataset, Dataset]:
+def reserved(
+    train: Dataset, split: Dataset, most: int | None, biases: list[Bias], spared: float = 1 / 3
+) -> tuple[Dataset, Dataset]:
     """The training rows that are left, and more held-out rows for the concepts that a split's sample has too few of.
 
-    They are the split's other rows with the concept, and then up to a third of the training rows with it.
+    They are the split's other rows with the concept, and then up to the `spared` share of the training rows with it.
     """
     sampled, spare, moved = set(column(sample(split, most), "text")), [], np.zeros(len(train), dtype=bool)
     for bias in biases:
@@ -109,7 +111,9 @@ def reserved(train: Dataset, split: Dataset, most: int | None, biases: list[Bias
         lacking = max(0, ENOUGH_ROWS - sum(text in sampled for text in held))
         spare += (found := [text for text in held if text not in sampled][:lacking])
         distinct = list(dict.fromkeys(own))  # a text's duplicates go with it
-        drawn = np.random.default_rng(0).permutation(len(distinct))[: min(lacking - len(found), len(distinct) // 3)]
+        drawn = np.random.default_rng(0).permutation(len(distinct))[
+            : min(lacking - len(found), int(spared * len(distinct)))
+        ]
         moved |= pd.Series(column(train, "text")).isin([distinct[place] for place in drawn]).to_numpy()
     more = [
         take(split, np.flatnonzero(pd.Series(column(split, "text")).isin(spare))),

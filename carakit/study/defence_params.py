@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from carakit.defence.config import Reading
-from carakit.settings import Fraction, Name, OwnRows, Several, layered
+from carakit.settings import Fraction, Name, OwnRows, Rows, Several, layered
 
 Defined = Annotated[str, Field(pattern=r"^[^\W\d]\w*$")]
 """One of carakit's, or a name that a notebook defines. The check stage looks for it."""
@@ -33,6 +33,8 @@ class DefenceParams(Defending):
 class AuditParams(Reading):
     datasets: tuple[str, ...] | None = None
     """Entries of `data`. The default is those with a `path`."""
+    rows: Rows = None
+    """Most rows of each."""
     detector: Defined = "mixture"
     concept: tuple[Name, ...] = ()
     """The keywords of a suspicion to test."""

@@ -295,6 +295,10 @@ class Profile(Settings):
         """The biases that are simulated with no rewriting."""
         return [bias for bias in self.inscribe.biases[dataset] if NATURAL in self.inscribe.on(dataset).of(bias)]
 
+    def audited(self) -> list[str]:
+        own = [name for name, each in self.data.items() if each.path]
+        return own if self.audit.datasets is None else list(self.audit.datasets)
+
     def headline_share(self) -> float:
         return min(self.victims.shares, key=lambda share: abs(share - 0.6))
 

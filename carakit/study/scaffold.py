@@ -13,21 +13,21 @@ from carakit.study.works import template
 _OPTIONAL = (".gitignore", ".dvcignore")
 
 
-def new_study(folder: Path) -> list[str]:
+def new_study(folder: Path, source: Path | None = None) -> list[str]:
     """Copy the notebooks and settings into `folder`, and set up git and DVC. Returns notes for the user.
 
     No file is ever replaced. If one is in the way, nothing is written. After a failure it can be run again.
     """
     if not shutil.which("git"):
         raise CarakitError("a study needs git, which is not on the PATH; install it")
-    source = template()
+    source = source or template()
     names = ["params.yaml", "dvc.yaml", *(f"notebooks/{p.name}" for p in sorted(source.glob("notebooks/*.ipynb")))]
     files = [path for path in (folder, folder / "notebooks", folder / "data", folder / "data/raw") if path.is_file()]
     kept = [name for name in (*names, *_OPTIONAL) if _is_there(folder / name) and not _is_copy(name, folder, source)]
     if taken := [*files, *(folder / name for name in names if name in kept)]:
         raise CarakitError(f"{taken[0]} already exists, so nothing was written; move it, or name another folder")
     notes = [f"Your {name} was kept. Compare it with {source / name}." for name in kept]
-    names += [name for name in _OPTIONAL if name not in kept]
+    names += [name for name in _OPTIONAL if name not in kept and (source / name).exists()]
     with writing(folder):
         for part in ("notebooks", "data/raw"):
             (folder / part).mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """A study: its folder, its checked settings, and the store and executor that they name."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from carakit.runs.files import atomic, identity_of, write_json
 from carakit.runs.store import Store
 from carakit.study.loading import load_params
 from carakit.study.params import Profile
-from carakit.study.works import Work, saved
+from carakit.study.works import STAGES, Work, saved
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +28,8 @@ class Study:
     profile: str
     params: Profile
     _works: dict[str, Work] = field(default_factory=dict, repr=False, compare=False)
+    outputs: Path | None = None
+    """Where the stages write, if not in data/<profile>/."""
 
     @classmethod
     def open(cls, profile: str | None = None, root: str | Path = ".") -> "Study":
@@ -58,7 +61,7 @@ class Study:
 
     def output(self, stage: str) -> Path:
         """The folder that a stage writes."""
-        return self.root / "data" / self.profile / stage
+        return (self.outputs or self.root / "data" / self.profile) / stage
 
     def use(self, **functions: Callable[..., Any] | None) -> None:
         """Take a notebook's functions as they are in its kernel, saved or not."""
@@ -117,13 +120,18 @@ class Study:
 
     def run(self, cells: Sequence["Cell"], publish: bool = True) -> list[dict[str, Any]]:
         """Each cell's figures, from the store where `runs.reuse` allows it."""
-        from carakit.runs.grid import run_grid  # imports torch, which checking a study does not need
+        from carakit.runs.grid import run_grid  # these import torch, which checking a study does not need
+        from carakit.study.needs import require
 
         keep_freed_memory()
         runs, store = self.params.runs, self.store
         if runs.reuse == "none":
             for cell in cells:
                 store.discard(cell.unit)
+
+        stage = os.environ.get("DVC_STAGE")
+        if stage in STAGES and any(store.figures(cell.unit, cell.needs_files) is None for cell in cells):
+            require(self, stage)
 
         def on_done(cell: "Cell") -> None:
             if publish and runs.records:
