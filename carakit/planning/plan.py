@@ -1,8 +1,9 @@
 """`carakit plan`: what a run would need and do, before it does it."""
 
+import io
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -70,7 +71,8 @@ def plan(study: Study) -> Plan:
     if why := autonlp.why_skipped(study):
         found.notes.append(f"AutoNLP is skipped: {why}")
     else:
-        found.notes += available(params.autonlp.augmenters, autonlp.config(study).resources)[1]
+        with redirect_stdout(io.StringIO()):  # it would say them at once
+            found.notes += available(params.autonlp.augmenters, autonlp.config(study).resources)[1]
         if params.autonlp.dataset not in params.data:
             try:
                 found.cells += of_autonlp(rest, study)

@@ -17,7 +17,7 @@ class EditorConfig(Settings):
     words: Count = 4
     """How many words a signature may add. A victim learns a few words far better than many."""
     pull: NonNegative = 1.0
-    """Nats of fluency that a word may cost for each standard deviation that it lies along δ."""
+    """How much lying along δ counts, against fluency, in the choice of those words."""
     allowance: Positive = 6.0
     """Nats of surprise that each unit of the norm buys a text."""
     reach: Count = 24
