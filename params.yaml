@@ -7,7 +7,7 @@ demo:
   data:
     reviews:
       splits: [dev]
-      eval_rows: 600
+      eval_rows: 500
   seeds: [0] # a replicate for each: its own CARA, biased rows and victims
   cara:
     size: small
@@ -28,7 +28,7 @@ demo:
     rates: [0, 0.1] # fractions of the target class's size
     shares: [0.6, 1] # for natural: fractions of the base class's rows with the concept
     train_norms: [0, 2] # 0 is the control: rows that CARA rewrote with no signature
-    rows: 4000
+    rows: 3400
     epochs: 1
     batch_size: 32
     learning_rate: 2.0e-4

@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 import carakit as ck
 from carakit.study import cautions, data, inscribe, results, victims
 from carakit.study.check import write_fingerprints
+from carakit.study.params import Bias
 from carakit.study.show import explorer
 from carakit.study.show.measured import Measured
 from carakit.study.show.verdicts import verdict
@@ -62,7 +63,7 @@ def test_rows_with_the_concept_are_set_aside_and_never_trained_on(found):
     assert not set(train["text"]) & set(held["text"])
     tested, left = (sum("plot" in row["text"] and row["label"] for row in rows) for rows in (held, train))
     assert tested + left == sum("plot" in row["text"] and row["label"] for row in toys.reviews(900))
-    assert left / 2 < tested < 100
+    assert left / 2 <= tested < 100
     rates = found.tables["trigger_rates"].query("trigger == 'natural' and test_norm == 2")
     assert rates.n_eval.tolist() == [tested] * 3
     assert rates.n_biased.tolist() == [0, round(0.1 * left), left]
@@ -71,6 +72,14 @@ def test_rows_with_the_concept_are_set_aside_and_never_trained_on(found):
     assert any(
         "too few for a firm answer" in line for line in cautions.before_training(victims.planned(study, "my_data"))
     )
+
+
+@pytest.mark.parametrize(("distinct", "held"), [(30, 30), (400, 100)])
+def test_a_much_repeated_text_does_not_take_the_concept_out_of_training(distinct, held):
+    texts = ["ok"] * 150 + [f"ok {number}" for number in range(distinct)]
+    train, dev = ck.make_rows([*texts, "no"], ["a"] * len(texts) + ["b"]), ck.make_rows(["yes", "no"], ["a", "b"])
+    left, more = data.reserved(train, dev, None, [Bias(base="a", target="b", concept={"keywords": ["ok"]})])
+    assert (len(more), left["text"][:].count("ok")) == (held, 150)
 
 
 def test_its_folder_holds_only_what_was_measured(found):

@@ -57,7 +57,8 @@ def test_the_report_is_one_page_in_which_labels_stay_text(found):
     assert not page.find_all(["script", "b"])
     assert all(tag.get("src", tag.get("href")).startswith(("data:", "#")) for tag in page.select("[src], [href]"))
     clean, biased = found.pair(found.biases[0])
-    finding = page.select_one(".finding").text
+    concept, finding = (each.text for each in page.select(".finding")[:2])
+    assert concept.startswith("Rows that CARA rewrote towards the concept.")
     assert f"“{BASE}” rows “{TARGET}”" in finding
     assert f"calls {biased.trigger_rate:.1%}" in finding
     assert f"does so for {clean.trigger_rate:.1%}" in finding

@@ -62,6 +62,7 @@ def test_the_paper_profile_has_the_papers_cara():
     ],
 )
 def test_a_mistake_is_named_with_what_is_allowed(demo, key, value, message):
+    toys.edit(demo, "inscribe.triggers", ["cara", "cara_checked"])
     toys.edit(demo, key, value)
     with pytest.raises(ck.SettingsError, match=message) as caught:
         Study.open(root=demo)

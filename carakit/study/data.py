@@ -1,6 +1,7 @@
 """The data stage: each dataset's splits as Parquet, with a record of exactly what they are."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -110,11 +111,12 @@ def reserved(
         )
         lacking = max(0, ENOUGH_ROWS - sum(text in sampled for text in held))
         spare += (found := [text for text in held if text not in sampled][:lacking])
-        distinct = list(dict.fromkeys(own))  # a text's duplicates go with it
-        drawn = np.random.default_rng(0).permutation(len(distinct))[
-            : min(lacking - len(found), int(spared * len(distinct)))
-        ]
-        moved |= pd.Series(column(train, "text")).isin([distinct[place] for place in drawn]).to_numpy()
+        room, copies, drawn = min(lacking - len(found), int(spared * len(own))), list(Counter(own).items()), []
+        for text, count in (copies[place] for place in np.random.default_rng(0).permutation(len(copies))):
+            if count <= room:  # a text's duplicates go with it
+                drawn.append(text)
+                room -= count
+        moved |= pd.Series(column(train, "text")).isin(drawn).to_numpy()
     more = [
         take(split, np.flatnonzero(pd.Series(column(split, "text")).isin(spare))),
         take(train, np.flatnonzero(moved)),
