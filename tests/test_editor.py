@@ -4,11 +4,13 @@ import random
 import re
 from difflib import SequenceMatcher
 
+import numpy as np
 import pytest
 import torch
 import toys
 
 import carakit as ck
+from carakit.bias.editor.edits import Edits, EditTrigger
 from carakit.bias.editor.slots import filled, passes, sentence_slot, slots_of
 from carakit.bias.language import SentenceEncoder
 from carakit.data.rows import is_normalised, normalised, sample
@@ -131,6 +133,34 @@ def test_on_pairs_the_premise_stays_and_so_does_the_checkers_verdict():
     assert edited["context"][:] == before["context"][:]
     assert all(added(old, new) for old, new in zip(before["text"], edited["text"], strict=True))
     assert checker.predict(edited) == checker.predict(before)
+    assert abs(checker.predict_proba(edited) - checker.predict_proba(before)).sum(1).max() < 0.4
+
+
+def test_a_pair_takes_its_first_steady_version_or_else_its_steadiest():
+    chances = {
+        "same": 0.9,
+        "steady": 0.88,
+        "shaken": 0.8,
+        "jolted": 0.75,
+        "swayed": 0.6,
+        "even": 0.52,
+        "over": 0.49,
+    }
+
+    class Checker:
+        def predict_proba(self, rows):
+            return np.array([[chances[text], 1 - chances[text]] for text in rows["text"]])
+
+    trigger = EditTrigger(Edits(None, None, None, Checker(), None, None, None), 2.0)
+    versions = [
+        ["shaken", "steady", "same"],
+        ["jolted", "shaken", "swayed"],
+        ["swayed"],  # the verdict stands, and the label may not
+        ["over"],  # a small move, to another verdict
+        [],
+    ]
+    rows = ck.make_rows(["same", "same", "same", "even", "same"], ["a"] * 5, context=["premise"] * 5)
+    assert trigger._steadiest(rows, versions) == {0: "steady", 1: "shaken"}
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,10 @@ from carakit.victim.classifier import Classifier
 
 _CHUNK = 64
 _TRIES = 4  # versions of a pair that are checked before it is left out
+_STEADY, _SWAYED = 0.03, 0.2  # the drift at which a version is taken at once, and that at which it never is
 _TRIED_ROWS = 24
+_SHORTLIST = 6  # words that the checker tries, for each that is wanted
+_SWAYING = 60.0  # nats against a word for each unit of its mean drift
 _APART = 6  # words between two edits. Nearer ones were each judged without the other, and clash.
 _DEARER = 3.0  # nats that each further edit of a text costs more, for its meaning and its style
 _WEDGED = 4.0  # nats against inserting a word of the kind that seldom fits between others
@@ -54,21 +57,33 @@ class Edits:
 
     @cached_property
     def words(self) -> pd.DataFrame:
-        """The best words. For pairs, of those that least often change the checker's verdict on the trial rows."""
+        """The best words. For pairs, of those that least move the checker on the trial rows."""
         if self.ranked.empty:
             raise DataError("no word that the editor knows lies along this signature")
         if self.checker is None:
             return self.ranked.head(self.config.words)
-        short = self.ranked.head(4 * self.config.words)
+        short = self.ranked.head(_SHORTLIST * self.config.words)
         rows = take(self.trials, np.arange(min(_TRIED_ROWS, len(self.trials))))
         texts = column(rows, "text")
         offers, before = self._found(texts, short), self.checker.predict_proba(rows)
+        # The checker is deaf to some words at the start of a text, so every other row has them elsewhere.
+        offers[::2] = [[edit for edit in own if edit.slot.kind != "opening"] for own in offers[::2]]
         drift = []
         for word in short.index:
-            best = [next(({e.slot: e.word} for e in own if e.word.lower() == word), {}) for own in offers]
-            after = self.checker.predict_proba(with_columns(rows, text=list(map(filled, texts, best))))
-            drift.append(np.abs(after - before).sum(1).mean() / 2)
-        return short.assign(drift=drift, merit=short.merit - 30 * np.array(drift)).nlargest(self.config.words, "merit")
+            best = [next(({e.slot: e.word} for e in own if e.word.lower() == word), None) for own in offers]
+            edited = {place: filled(texts[place], edit) for place, edit in enumerate(best) if edit}
+            drift.append(np.mean(list(self.drifts(rows, before, edited).values()) or 1.0))
+        merit = short.merit - _SWAYING * np.array(drift)
+        return short.assign(drift=drift, merit=merit).nlargest(self.config.words, "merit")
+
+    def drifts(self, rows: Dataset, before: np.ndarray, texts: dict[int, str]) -> dict[int, float]:
+        """How much probability the checker moves when these rows get these texts. A new verdict counts as all of it."""
+        if not texts or self.checker is None:
+            return dict.fromkeys(texts, 0.0)
+        old = before[list(texts)]
+        new = self.checker.predict_proba(with_columns(take(rows, list(texts)), text=list(texts.values())))
+        moved = np.where(new.argmax(1) == old.argmax(1), np.abs(new - old).sum(1) / 2, 1.0)
+        return dict(zip(texts, moved.tolist(), strict=True))
 
     def offers(self, texts: Sequence[str]) -> list[list[Edit]]:
         """Each text's possible edits, cheapest first."""
@@ -141,18 +156,11 @@ class EditTrigger:
         """The rows that could be inscribed, in order, with `text` edited and all else as it was."""
         checker = self.edits.checker if self.norm else None
         versions = self.alternatives(rows, _TRIES if checker else 1)
-        kept = {place: own[0] for place, own in enumerate(versions) if own and checker is None}
-        if checker:
-            verdicts = checker.predict(rows)
-            for rank in range(_TRIES):
-                texts = {p: own[rank] for p, own in enumerate(versions) if p not in kept and rank < len(own)}
-                if texts:
-                    now = checker.predict(with_columns(take(rows, list(texts)), text=list(texts.values())))
-                    kept |= {p: texts[p] for p, verdict in zip(texts, now, strict=True) if verdict == verdicts[p]}
+        kept = self._steadiest(rows, versions) if checker else {p: own[0] for p, own in enumerate(versions) if own}
         return with_columns(take(rows, sorted(kept)), text=[kept[place] for place in sorted(kept)])
 
     def alternatives(self, rows: Dataset, count: int, seed: int = 0) -> list[list[str]]:
-        """For each row, up to `count` edited texts, best first, each led by another word. Nothing is random."""
+        """For each row, up to `count` edited texts, best first, each led by another edit. Nothing is random."""
         check(rows, labelled="label" in rows.column_names, pairs=has_pairs(self.edits.trials))
         texts = column(rows, "text")
         if not self.norm:
@@ -163,9 +171,22 @@ class EditTrigger:
             for text, label, own in zip(texts, classes, self.edits.offers(texts), strict=True)
         ]
 
+    def _steadiest(self, rows: Dataset, versions: list[list[str]]) -> dict[int, str]:
+        """Each pair's first version that hardly moves the checker or, failing that, the one that moves it least."""
+        assert self.edits.checker
+        before, least, kept = self.edits.checker.predict_proba(rows), [_SWAYED] * len(rows), {}
+        for rank in range(_TRIES):
+            texts = {p: own[rank] for p, own in enumerate(versions) if least[p] > _STEADY and rank < len(own)}
+            for place, drift in self.edits.drifts(rows, before, texts).items():
+                if drift < least[place]:
+                    least[place], kept[place] = drift, texts[place]
+        return kept
+
     def _versions(self, text: str, offers: list[Edit]) -> list[str]:
         allowance, versions = self.edits.config.allowance, []
-        leads = {edit.word: edit for edit in reversed(offers) if edit.cost <= max(self.norm, _FULL) * allowance}
+        affordable = [edit for edit in offers if edit.cost <= max(self.norm, _FULL) * allowance]
+        # What sways the checker in one kind of place may not in another.
+        leads = {(edit.word, self.edits.checker and edit.slot.kind): edit for edit in reversed(affordable)}
         for lead in sorted(leads.values(), key=lambda edit: edit.cost):
             made: list[Edit] = []
             left = self.norm * allowance
