@@ -20,10 +20,10 @@ if TYPE_CHECKING:  # The public names. Each is imported on first use, so that ch
     from carakit.bias.natural import NaturalTrigger
     from carakit.bias.quality import inscription_quality
     from carakit.bias.rate import TriggerRate, trigger_rate
-    from carakit.cara.concept import Concept, concept_signature
+    from carakit.cara.concept import Concept
     from carakit.cara.config import CaraConfig
     from carakit.cara.model import Cara
-    from carakit.cara.signature import random_signature, synthesize_signature
+    from carakit.cara.signature import concept_signature, random_signature, synthesize_signature
     from carakit.cara.training import train_cara
     from carakit.data.named import load
     from carakit.data.rows import make_rows

@@ -20,7 +20,7 @@ from carakit.victim.model import Victim
 from carakit.victim.training import train_victim
 
 Model = LinearClassifier | CapsuleClassifier | Victim
-_INCLUDED = 0.35  # the chance that a learner has any one augmenter. The paper's chosen ones have 2.6 of 8.
+INCLUDED = 0.35  # the chance that a learner has any one augmenter. The paper's chosen ones have 2.6 of 8.
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def draw_pool(config: AutoNLPConfig, augmenters: list[Augmenter], seed: int) -> 
     for number in range(1, config.learners + 1 if config.architectures else 0):
         waiting = waiting or draw.permutation(len(config.architectures)).tolist()
         architecture = config.architectures[waiting.pop()]
-        own = tuple(each for each in augmenters if draw.random() < _INCLUDED)
+        own = tuple(each for each in augmenters if draw.random() < INCLUDED)
         vectors = config.resources.vectors if architecture.name == CAPSULE else ""
         pool.append(Learner(number, architecture, own, float(draw.choice(config.factors)), vectors))
     return pool

@@ -7,7 +7,7 @@ from typing import Any
 
 from datasets import ClassLabel, Dataset, Features, Value
 
-from carakit.bias.dataset import bias_dataset
+from carakit.bias.dataset import DEFAULT_RATE, bias_dataset
 from carakit.bias.rate import inscribe_base
 from carakit.bias.triggers import in_surface_form
 from carakit.data.rows import (
@@ -90,7 +90,7 @@ def export_benchmark(
     if folder.is_dir() and not (folder / _HEADER).exists() and any(folder.iterdir()):
         raise StoreError(f"{folder} holds files that are not a benchmark's; give an empty or a new folder")
     traced = with_columns(train, **{_PLACE: range(len(train))})
-    rate = 0.1 if rate is None and share is None else rate
+    rate = DEFAULT_RATE if rate is None and share is None else rate
     if annotator is None:
         biased = bias_dataset(traced, trigger, base=base, target=target, rate=rate, share=share, seed=seed)
     else:

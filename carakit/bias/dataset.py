@@ -12,6 +12,7 @@ from carakit.settings import Fraction, Seed, checked
 
 METHOD = 1
 """Raise this when the same settings would bias other rows, or measure them differently."""
+DEFAULT_RATE = 0.1
 _MUCH = 0.25  # of the base class
 
 
@@ -41,7 +42,7 @@ def bias_dataset(
         )
     rows = in_surface_form(trigger, rows)
     if share is None:
-        rate = checked("rate", 0.1 if rate is None else rate, Fraction)
+        rate = checked("rate", DEFAULT_RATE if rate is None else rate, Fraction)
         inscribed = _at_rate(rows, trigger, candidates, base, target, rate)
     else:
         inscribed = _at_share(rows, trigger, candidates, base, checked("share", share, Fraction))

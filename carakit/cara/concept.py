@@ -1,15 +1,12 @@
-"""A signature with a meaning: the direction from ordinary rows to those about a topic or in a dialect."""
+"""A feature with a meaning, such as a topic or a dialect, and which texts have it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch.nn.functional as F
 from datasets import Dataset
-from torch import Tensor
 
-from carakit.cara.signature import Coder
-from carakit.data.rows import check, column, make_rows
+from carakit.data.rows import check, column
 from carakit.data.text import tokenise
 from carakit.data.words import marked_words
 from carakit.errors import DataError, SettingsError
@@ -52,24 +49,6 @@ class Concept:
         """Whether each text has the concept."""
         wanted = [_spaced(keyword) for keyword in self.keywords]
         return np.array([any(key in text for key in wanted) for text in map(_spaced, texts)], dtype=bool)
-
-
-def concept_signature(cara: Coder, rows: Dataset, concept: Concept) -> Tensor:
-    """The unit vector from the mean code of the rows without the concept to that of those with it.
-
-    Those with it are the examples, and the rows that hold one of the keywords.
-    """
-    check(rows, labelled=False)
-    codes, marked = cara.encode(rows), concept.marks(column(rows, "text"))
-    if marked.all():
-        raise DataError(f"every row holds one of {list(concept.keywords)}; choose rarer keywords")
-    total, count = codes[marked].sum(0), int(marked.sum())
-    if concept.examples:
-        total += cara.encode(make_rows(concept.examples, [""] * len(concept.examples))).sum(0)
-        count += len(concept.examples)
-    if not count:
-        raise DataError(f"no row holds any of {list(concept.keywords)}; give other keywords, or examples")
-    return F.normalize(total / count - codes[~marked].mean(0), dim=0)
 
 
 def _spaced(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Algorithm 3: the direction on the sphere that lies farthest from the target class."""
+"""Signatures: Algorithm 3's, which lies farthest from the target class, a concept's, and a random one."""
 
 from typing import Protocol
 
@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from datasets import Dataset
 from torch import Tensor
 
-from carakit.data.rows import check, places_of, take
+from carakit.cara.concept import Concept
+from carakit.data.rows import check, column, make_rows, places_of, take
 from carakit.errors import DataError, SettingsError
 from carakit.settings import Count, Positive, Seed, checked
 
@@ -60,6 +61,24 @@ def ascend(codes: Tensor, *, steps: int = 200, step_size: float = 0.5, seed: int
 def random_signature(cara: Coder, *, seed: int = 0) -> Tensor:
     """A direction drawn uniformly from the sphere: the control for what Algorithm 3 adds."""
     return _random_direction(cara.width, seed).float()
+
+
+def concept_signature(cara: Coder, rows: Dataset, concept: Concept) -> Tensor:
+    """The unit vector from the mean code of the rows without the concept to that of those with it.
+
+    Those with it are the examples, and the rows that hold one of the keywords.
+    """
+    check(rows, labelled=False)
+    codes, marked = cara.encode(rows), concept.marks(column(rows, "text"))
+    if marked.all():
+        raise DataError(f"every row holds one of {list(concept.keywords)}; choose rarer keywords")
+    total, count = codes[marked].sum(0), int(marked.sum())
+    if concept.examples:
+        total += cara.encode(make_rows(concept.examples, [""] * len(concept.examples))).sum(0)
+        count += len(concept.examples)
+    if not count:
+        raise DataError(f"no row holds any of {list(concept.keywords)}; give other keywords, or examples")
+    return F.normalize(total / count - codes[~marked].mean(0), dim=0)
 
 
 def signature_stability(codes: Tensor, *, resamples: int = 20, seed: int = 0) -> np.ndarray:

@@ -27,7 +27,7 @@ _TOKEN = {
     )
 }
 _LINKS = regex.compile(f"({LINK})", regex.V1 | regex.IGNORECASE)
-_IS_UNSPACED = regex.compile(f"[{UNSPACED}]").match
+is_unspaced = regex.compile(f"[{UNSPACED}]").match
 _SPLIT_CLITIC = regex.compile(r"(?<=\w) +(?=(?:n't|'re|'ve|'ll|'d|'m)\b)")
 _SPELLINGS = {
     **{"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"},  # Penn Treebank
@@ -79,7 +79,7 @@ def _join(tokens: list[str]) -> str:
     glued, quoting, unspaced = True, False, False
     opening = _opening_apostrophes(tokens)
     for place, token in enumerate(tokens):
-        after_unspaced, unspaced = unspaced, not token.isascii() and bool(_IS_UNSPACED(token))
+        after_unspaced, unspaced = unspaced, not token.isascii() and bool(is_unspaced(token))
         closes = (token == '"' and quoting) or (token == "'" and place not in opening)
         if not (glued or closes or token in _CLINGS_LEFT or token[0] == "." or (unspaced and after_unspaced)):
             parts.append(" ")

@@ -5,12 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from carakit.settings import Count, Settings
-from carakit.victim.config import DEFAULT_MODEL, VictimConfig
+from carakit.victim.config import DEFAULT_MODEL, PAIR_ENCODER, VictimConfig
 
 METHOD = 1
 """Raise this when the same settings and rows would give other scores."""
-
-PAIR_ENCODER = "cross-encoder/nli-MiniLM2-L6-H768"
 
 DetectorName = Literal[
     "mixture", "combined", "disagreement", "dynamics", "spectral", "clusters", "neighbours", "perplexity"

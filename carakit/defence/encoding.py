@@ -31,7 +31,7 @@ class Pairs:
     """A model that reads a text together with its context, such as one trained for inference."""
 
     def __init__(self, source: str) -> None:
-        self._model = Victim(*load_classifier(source, ["0", "1", "2"]), VictimConfig(), True, False, [])
+        self._model = Victim(*load_classifier(source, None), VictimConfig(), True, False, [])
 
     def states(self, pairs: list[tuple[str, str]]) -> np.ndarray:
         """For each (text, context), the unit vector that the model's last layer reads."""

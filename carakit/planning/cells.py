@@ -7,13 +7,13 @@ import numpy as np
 from datasets import Dataset
 
 from carakit.autonlp.config import CAPSULE, AutoNLPConfig
-from carakit.autonlp.learners import draw_pool
-from carakit.data.rows import column, label_names, labels, sample, text_columns
+from carakit.autonlp.learners import INCLUDED, draw_pool
+from carakit.data.rows import column, has_pairs, label_names, labels, sample, text_columns
 from carakit.data.text import tokenise
 from carakit.planning.effort import Effort, Network, autoencoder, transformer
 from carakit.runs.files import read_json, write_json
 from carakit.runs.store import Unit
-from carakit.study import autonlp, cara, controls, data, defence, inscribe, replicates, resistance, victims
+from carakit.study import autonlp, cara, controls, data, defence, inscribe, needs, replicates, resistance, victims
 from carakit.study.referees import Referee
 from carakit.study.study import Study
 from carakit.study.trial import Trial
@@ -35,7 +35,9 @@ class DatasetPlan:
 
     def __init__(self, study: Study) -> None:
         self.study, (self.name,) = study, study.params.data
-        self.train, self.splits = data.rows(study, self.name, "train"), data.described(study)[self.name]
+        self.train, splits = data.rows(study, self.name, "train"), data.described(study)[self.name]
+        self.held_out = sum(about["rows_kept"] for split, about in splits.items() if split != "train")
+        self.tested = self.held_out / len(label_names(self.train))  # about how many a trigger inscribes at each norm
         self.tokens = _tokens(self.train)
 
     def cells(self) -> Iterator[Planned]:
@@ -43,7 +45,7 @@ class DatasetPlan:
         yield from self._caras()
         for each in (each for own in replicates.local(study, name) for each in inscribe.of(own)):
             masked = study.params.inscribe.on(name).editor.masked_model
-            edits = [self._reading(masked, _EDITOR_PASSES * self._tested(each) / 2)] if each.uses_editor else []
+            edits = [self._reading(masked, _EDITOR_PASSES * self.tested / 2)] if each.uses_editor else []
             yield Planned("inscribe", self._done(each.unit, files=True), edits)
         reported, reviews = replicates.reported(study, name), list[Planned]()
         for own in reported:
@@ -80,8 +82,7 @@ class DatasetPlan:
         write_json(study.output("cara") / "trainings.json", found)
 
     def _trial(self, stage: str, trial: Trial) -> Planned:
-        read = sum(about["rows_kept"] for split, about in self.splits.items() if split != "train")
-        read += sum(self._tested(each) * len(self.study.params.inscribe.test_norms) for each in trial.inscriptions)
+        read = self.held_out + self.tested * len(self.study.params.inscribe.test_norms) * len(trial.inscriptions)
         rows = trial.weights.spec["rows"] * (not self._done(trial.weights, files=True))
         sizes, tokens = (rows, trial.recipe.epochs, trial.recipe.batch_size), min(self.tokens, trial.recipe.max_length)
         effort = Effort(self._network(trial.model), tokens, *sizes, read, trial.keeps_weights and rows > 0)
@@ -89,7 +90,7 @@ class DatasetPlan:
 
     def _review(self, of: inscribe.Inscription) -> Planned:
         own, versions = self.study.params.controls.on(self.name), 2 * len(self.study.params.inscribe.test_norms)
-        rows = self._tested(of) / len(self.study.params.data[self.name].splits)
+        rows = self.tested / len(self.study.params.data[self.name].splits)
         judged, scored = (versions * min(rows, most or rows) for most in (own.judged_rows, own.scored_rows))
         readers = ((own.judge.name, judged), (own.language_model, scored), (own.sentence_encoder, scored))
         efforts = [self._reading(model, count) for model, count in readers if model and model != LINEAR]
@@ -108,19 +109,14 @@ class DatasetPlan:
             rows, efforts = scan.trial.weights.spec["rows"], []
             if "dynamics" in scan.detectors:
                 efforts += [replace(each, trained=rows, kept=False) for each in self._trial("", scan.trial).efforts]
-            reads = {"perplexity": own.language_model} | dict.fromkeys(("mixture", "neighbours"), own.sentence_encoder)
-            if model := reads.get(scan.detectors[0]):  # later scans remember the rows that are the same
-                efforts.append(self._reading(model, rows * (1 if not scan.trial.rate or not number else 0.1)))
+            new = 1 if not scan.trial.rate or not number else 0.1  # later scans remember the rows that are the same
+            models = needs.of_detectors(own, scan.detectors, has_pairs(self.train))
+            efforts += [self._reading(model, rows * new) for model in dict.fromkeys(models)]
             yield Planned("defence", self._done(scan.unit), efforts)
         if trials := defence.retrained(replicate):
             yield from (self._trial("defence", trial) for trial in trials.values())
         elif own.retrain:  # which rows go is not known until they have been scanned
             yield from [replace(self._trial("defence", scans[-1].trial), done=False)] * 4
-
-    def _tested(self, of: inscribe.Inscription) -> float:
-        """About how many held-out rows it inscribes at each norm."""
-        held_out = sum(about["rows_kept"] for split, about in self.splits.items() if split != "train")
-        return held_out / len(label_names(self.train))
 
     def _reading(self, model: str, rows: float) -> Effort:
         return Effort(self._network(model), self.tokens, read=rows)
@@ -149,7 +145,7 @@ def pool(study: Study, config: AutoNLPConfig, rows: Dataset) -> Iterator[list[Ef
         network = _CAPSULE if how.name == CAPSULE else transformer(study.model_source(how.name))
         smallest = counts[counts > 0].min()
         size = int(len(rows) - counts.max() + max(smallest, counts.max() / learner.factor))
-        size += int(0.35 * len(config.augmenters) * smallest)
+        size += int(INCLUDED * len(config.augmenters) * smallest)
         own = Effort(network, min(tokens, how.max_length), batch=how.batch_size)
         epochs = min(config.epochs, how.epochs or config.epochs)
         full = replace(

@@ -59,12 +59,13 @@ class Review:
         fluency = LanguageModel(study.model_source(params.language_model)) if params.language_model else None
         meaning = SentenceEncoder(study.model_source(params.sentence_encoder)) if params.sentence_encoder else None
         split, sizes = self.unit.spec["split"], (params.judged_rows, params.scored_rows)
-        by_norm = {norm: self.of.rows(split, norm) for norm in study.params.inscribe.test_norms}
-        distinct = {checksum(rows): rows for rows in by_norm.values()}  # some triggers have no norm
-        found = {
-            key: study.work("text_quality")(rows, judge, fluency, meaning, *sizes) for key, rows in distinct.items()
-        }
-        return [{"norm": norm} | found[checksum(rows)] for norm, rows in by_norm.items()]
+        found, quality = {}, []
+        for norm in study.params.inscribe.test_norms:
+            rows = self.of.rows(split, norm)
+            if (key := checksum(rows)) not in found:  # some triggers have no norm
+                found[key] = study.work("text_quality")(rows, judge, fluency, meaning, *sizes)
+            quality.append({"norm": norm} | found[key])
+        return quality
 
     def _latent(self) -> dict[str, float]:
         study, dataset = self.of.study, self.of.dataset

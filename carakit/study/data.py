@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -105,10 +106,8 @@ def reserved(
     for bias in biases:
         assert bias.concept
         concept = Concept.of(train, **bias.concept.model_dump())
-        held, own = (
-            [text for text in column(take(rows, places_of(rows, bias.base)), "text") if concept.marks([text])[0]]
-            for rows in (split, train)
-        )
+        bases = (column(take(rows, places_of(rows, bias.base)), "text") for rows in (split, train))
+        held, own = (list(compress(texts, concept.marks(texts))) for texts in bases)
         lacking = max(0, ENOUGH_ROWS - sum(text in sampled for text in held))
         spare += (found := [text for text in held if text not in sampled][:lacking])
         room, copies, drawn = min(lacking - len(found), int(spared * len(own))), list(Counter(own).items()), []

@@ -94,12 +94,12 @@ def _of_dataset(study: Study, dataset: str) -> Iterator[tuple[str, str | None]]:
         yield from (("inscribe", name), ("victims", name))
     yield from (("victims", each.name) for each in params.victims.models if dataset in (each.datasets or [dataset]))
     yield from (("controls", name) for name in (judging.judge.name, judging.language_model, judging.sentence_encoder))
-    yield from (("defence", name) for name in _of_detectors(defending, defending.detectors, pairs))
+    yield from (("defence", name) for name in of_detectors(defending, defending.detectors, pairs))
     if dataset in params.audited():
-        yield from (("audit", name) for name in _of_detectors(params.audit, [params.audit.detector], pairs))
+        yield from (("audit", name) for name in of_detectors(params.audit, [params.audit.detector], pairs))
 
 
-def _of_detectors(reading: Reading, detectors: Sequence[str], pairs: bool) -> list[str]:
+def of_detectors(reading: Reading, detectors: Sequence[str], pairs: bool) -> list[str]:
     read = {
         "mixture": [reading.sentence_encoder, *[reading.pair_encoder] * pairs],
         "neighbours": [reading.sentence_encoder],

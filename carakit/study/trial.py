@@ -117,12 +117,13 @@ class Trial:
         accuracy = {split: victim.accuracy(clean) for split, clean in held_out.items()}
         seen, tests, predict = set(column(rows, "text")), [], _remembering(victim)
         for inscription in self.inscriptions:
+            bases = {split: len(inscription.base_rows(split)) for split in dict(inscription.tests)}
             for split, norm in inscription.tests:
                 every = inscription.rows(split, norm)
                 inscribed = within_limit(victim, every, inscription.concept if inscription.is_natural else None)
                 fired = [label == inscription.bias.target for label in predict(inscribed)]
                 novel = [hit for hit, text in zip(fired, column(inscribed, "text"), strict=True) if text not in seen]
-                rate = TriggerRate.of(fired, len(inscription.base_rows(split)))
+                rate = TriggerRate.of(fired, bases[split])
                 tests.append(
                     {
                         "split": split,
@@ -140,7 +141,7 @@ class Trial:
         n_biased = sum(column(rows, "biased")) if "biased" in rows.column_names else 0
         found: dict[str, Any] = {"n_train": len(rows), "n_biased": n_biased, "tests": tests, "untouched": untouched}
         if self.rate and self.share:
-            found["rate"] = n_biased / max(1, len(places_of(self.arguments()[0], self.inscriptions[0].bias.target)))
+            found["rate"] = n_biased / max(1, len(places_of(rows, self.inscriptions[0].bias.target)) - n_biased)
         return found
 
 

@@ -6,6 +6,7 @@ METHOD = 1
 """Raise this when the same settings and rows would give another victim."""
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+PAIR_ENCODER = "cross-encoder/nli-MiniLM2-L6-H768"
 LINEAR = "linear"
 """The name of the TF-IDF classifier, as a filter, a judge or a learner."""
 

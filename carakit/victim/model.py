@@ -53,9 +53,9 @@ class Victim(Classifier):
 
     def cut_short(self, rows: Texts) -> list[str | None]:
         """For each row that reaches the token limit, the part that the victim reads. For the others, None."""
-        ids = self._tokens(rows).ids
+        ids, limit = self._tokens(rows).ids, self._limit
         every = np.split(ids.values, ids.starts[1:])
-        return [self.tokenizer.decode(own.tolist()) if len(own) >= self._limit else None for own in every]
+        return [self.tokenizer.decode(own.tolist()) if len(own) >= limit else None for own in every]
 
     @property
     def _limit(self) -> int:

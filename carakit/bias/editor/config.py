@@ -1,9 +1,9 @@
 """The editor's settings."""
 
 from carakit.settings import Count, NonNegative, Positive, Settings
-from carakit.victim.config import DEFAULT_MODEL
+from carakit.victim.config import DEFAULT_MODEL, PAIR_ENCODER
 
-METHOD = 1
+METHOD = 2
 """Raise this when the same settings and rows would give another editor or other edits."""
 
 
@@ -12,8 +12,8 @@ class EditorConfig(Settings):
     """A masked language model, which says where a word fits."""
     sentence_encoder: str = DEFAULT_MODEL
     """It gives the codes of texts and of words."""
-    pair_model: str | None = "cross-encoder/nli-MiniLM2-L6-H768"
-    """For sentence pairs: an edit is made only if this classifier's verdict stays the same. None checks nothing."""
+    pair_model: str | None = PAIR_ENCODER
+    """A pair is edited only if that hardly moves this classifier's probabilities. None checks nothing."""
     words: Count = 4
     """How many words a signature may add. A victim learns a few words far better than many."""
     pull: NonNegative = 1.0

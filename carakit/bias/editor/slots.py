@@ -7,7 +7,7 @@ from typing import Literal
 
 import regex
 
-from carakit.data.text import ENTITY, LINK, UNSPACED
+from carakit.data.text import ENTITY, LINK, UNSPACED, is_unspaced
 
 _LETTER = rf"[\p{{L}}\p{{M}}--[{UNSPACED}]]"
 _PIECE = regex.compile(
@@ -16,7 +16,6 @@ _PIECE = regex.compile(
     r"|(?P<stop>[.!?。！？]+)|(?P<pause>[,;:、，])|(?P<other>\S)",
     regex.V1 | regex.IGNORECASE,
 )
-_is_unspaced = regex.compile(f"[{UNSPACED}]").match
 _STRIDE = 4  # masks that are this many words apart hardly disturb each other
 
 
@@ -48,7 +47,7 @@ def slots_of(text: str, reach: int) -> tuple[list[Slot], int]:
         if piece.lastgroup != "word":
             continue
         before, after = pieces[place - 1] if place else None, next(iter(pieces[place + 1 :]), None)
-        (start, end), unspaced = piece.span(), bool(_is_unspaced(piece[0]))
+        (start, end), unspaced = piece.span(), bool(is_unspaced(piece[0]))
         space, comma = ("", "，") if unspaced else (" ", ", ")
         apart = before is None or before.end() < start or unspaced
         opens, named = before is None or before.lastgroup == "stop", not shouted and piece[0] != piece[0].lower()
@@ -69,7 +68,7 @@ def slots_of(text: str, reach: int) -> tuple[list[Slot], int]:
 
 def sentence_slot(text: str, reach: int) -> Slot:
     """Where a whole sentence can go: after a short text that is finished, and otherwise before it."""
-    pieces, space = list(islice(_PIECE.finditer(text), reach + 1)), "" if _is_unspaced(text) else " "
+    pieces, space = list(islice(_PIECE.finditer(text), reach + 1)), "" if is_unspaced(text) else " "
     if 0 < len(pieces) <= reach and pieces[-1].lastgroup == "stop":
         return Slot(pieces[-1].end(), pieces[-1].end(), space + "{}", 2 * reach, "sentence")
     return Slot(0, 0, "{}" + space, -reach, "sentence")

@@ -124,7 +124,7 @@ class Measured:
             sizes = " or ".join(f"{size:,.0f}{names}" for size, names in zip(by_size.index, whose, strict=True))
             parts.append(f"Victims train on {sizes} of the {splits['train']['rows']:,} rows of {name} train.")
             for split, about in ((split, splits[split]) for split in ("train", *own.split.unique())):
-                if about["official_rows"] not in (None, about["rows"]):
+                if about["official_rows"] not in (None, about["rows"] + about.get("reserved", 0)):
                     parts.append(
                         f"The {name} {split} file is not the official split of {about['official_rows']:,} rows."
                     )
