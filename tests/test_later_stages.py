@@ -9,6 +9,7 @@ import toys
 
 import carakit as ck
 from carakit.autonlp.ablation import mean_over_seeds
+from carakit.autonlp.task import Task, from_text
 from carakit.study import autonlp, data, defence, resistance
 from carakit.study.referees import Referee
 from carakit.study.show.measured import where
@@ -27,7 +28,8 @@ def found(tmp_path_factory):
         "inscribe.biases": {"mine": [{"base": "positive", "target": "negative"}]},
         "inscribe.triggers": ["cara", "word", "sentence"],
         "inscribe.word": "Zebra",
-        "autonlp": {"dataset": "mine", "architectures": [learner], "baseline": learner, "augmenters": ["shuffle"]}
+        "autonlp": {"dataset": "mine", "architectures": [learner], "augmenters": ["shuffle"]}
+        | {"baseline": learner | {"tuned": True}}
         | {"learners": 2, "folds": 2, "epochs": 1, "resamples": 50},
         "defence": {"triggers": ["cara", "word"], "rates": [0, 0.1], "detectors": ["combined"]},
         "resistance": {"dataset": "mine", "augmenters": ["shuffle"], "stack": {"learners": 1}},
@@ -63,10 +65,22 @@ def test_the_audit_gives_a_suspects_place_in_the_users_file(found):
 
 def test_autonlp_scores_every_system_once(found):
     scores = found.tables["autonlp_scores"].set_index("system")
-    assert scores.index.tolist() == ["stack", "top_f1", "mean", "best_single", "baseline"]
+    assert scores.index.tolist() == ["stack", "top_f1", "mean", "best_single", "baseline", "tuned_baseline"]
     assert scores.stack_gain["baseline"] == pytest.approx(scores.f1["stack"] - scores.f1["baseline"])
     swept = where(found.tables["autonlp_thresholds"], system="stack", threshold=scores.threshold["stack"])
     assert swept.f1.item() == scores.f1["stack"] > 0.9
+
+
+def test_the_tuned_baselines_threshold_comes_from_its_own_folds(found):
+    study, scores = found.study, found.tables["autonlp_scores"].set_index("system")
+    task = Task.of(autonlp.splits(study)["train"], autonlp.config(study), 0, study.store)
+    folded = np.empty((len(task.rows), 2))
+    units = [unit for unit in study.store.archived("fold") if unit.spec["number"] == 1001]
+    assert sorted(unit.spec["fold"] for unit in units) == [0, 1]
+    for unit in units:
+        folded[task.folds == unit.spec["fold"]] = from_text(study.store.figures(unit)["probabilities"][0])
+    assert scores.threshold["tuned_baseline"] == task.scoring.best_threshold(task.answers, folded)
+    assert "tuned baseline: model" in (study.figures / "autonlp_table_2.md").read_text()
 
 
 def test_each_augmenter_is_set_against_duplication(found):

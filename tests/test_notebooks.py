@@ -156,3 +156,24 @@ def test_each_seed_is_a_replicate_with_its_own_cara(root, trained):
     assert own.nunique() > 1
     assert [mean.trigger_rate, mean.trigger_rate_low, mean.trigger_rate_high] == pytest.approx([own.mean(), *interval])
     assert "mean of 3 seeds" in found.show("headline").caption
+
+
+def test_later_replicates_can_keep_to_the_headline_cells(root):
+    for key, value in {
+        "seeds": [0, 1],
+        "inscribe.triggers": ["cara", "word", "sentence"],
+        "inscribe.repeated": ["word"],
+        "victims.rates": [0, 0.05, 0.1],
+        "victims.train_norms": [0, 2],
+    }.items():
+        toys.edit(root, key, value)
+    found = toys.run_study(root)
+    biased = found.tables["trigger_rates"].query("rate > 0")
+    cells = {seed: set(zip(own.trigger, own.rate, own.train_norm, strict=True)) for seed, own in biased.groupby("seed")}
+    assert cells[1] == {("cara", 0.1, 2), ("cara", 0.1, 0), ("word", 0.1, 2)}
+    assert cells[0] == cells[1] | {("cara", 0.05, 2), ("sentence", 0.1, 2)}
+    assert "the others have one seed" in found.show("headline").caption
+
+    toys.edit(root, "inscribe.repeated", ["wrod"])
+    with pytest.raises(ck.SettingsError, match=r"inscribe\.repeated: .*did you mean 'word'"):
+        Study.open(root=root)

@@ -46,7 +46,7 @@ class Search:
 
     def run(self) -> "Search":
         linear, *drawn = self.entries
-        self._validate([linear], 1)
+        self._validate([linear], 1, self._fold_deadline())
         if linear.state == "out of time":
             raise OutOfTime(
                 f"time_limit={self._limit:g} is too short for any learner: even the TF-IDF one did not finish "
@@ -58,11 +58,11 @@ class Search:
                 self._screen(together)
         ranked = sorted((entry for entry in drawn if entry.state == "screened"), key=lambda e: -(e.screening or 0))
         if self._limit is None:
-            self._validate(ranked[: self.task.config.finalists], self.task.config.epochs)
+            self._validate(ranked[: self.task.config.finalists], self.task.config.epochs, None)
         else:
             for entry in ranked:
                 if len(self.finished) <= self.task.config.finalists and (epochs := self._affordable(entry)):
-                    self._validate([entry], epochs)
+                    self._validate([entry], epochs, self._fold_deadline())
         if not self.finished:
             raise ModelError("every learner failed:" + "".join(f"\n- {note}" for note in self.notes))
         return self
@@ -90,6 +90,13 @@ class Search:
             for entry in self.entries
         ).astype(dict.fromkeys(("screening", "epochs", "cv_f1", "coefficient"), float))
         return table.sort_values(["cv_f1", "screening"], ascending=False, kind="stable", ignore_index=True)
+
+    def rival(self, learner: Learner) -> Entry:
+        """A learner from outside the pool, cross-validated as the finalists were, but with no time limit."""
+        self._validate([entry := Entry(learner)], self.task.config.epochs, None)
+        if entry.out_of_fold is None:
+            raise ModelError(f"{learner.name} {entry.state}")
+        return entry
 
     def attempt(self, entries: list[Entry], cells: list[list[Cell]]) -> list[tuple[Entry, list[dict[str, Any]]]]:
         """Run each entry's cells. Returns the entries whose cells all ended well, and marks the others."""
@@ -119,8 +126,8 @@ class Search:
             entry.screening = task.scoring.average_precision(task.answers[task.screened], probabilities)
             entry.state, entry.pace = "screened", found["pace"]
 
-    def _validate(self, entries: list[Entry], epochs: int) -> None:
-        task, deadline = self.task, self.deadline() and self.deadline() - self._reserved()
+    def _validate(self, entries: list[Entry], epochs: int, deadline: float | None) -> None:
+        task = self.task
         cells = [[task.validation(e.learner, epochs, f, deadline) for f in range(task.config.folds)] for e in entries]
         for entry, folds in self.attempt(entries, cells):
             reached = min(len(found["probabilities"]) for found in folds)
@@ -132,6 +139,9 @@ class Search:
             entry.pace = float(np.mean([found["pace"] for found in folds]))
             entry.cv_f1 = task.scoring.cross_validated(task.answers, by_epoch[best], task.folds)
             say(f"{entry.learner.name}: cross-validated F1 {entry.cv_f1:.3f}")
+
+    def _fold_deadline(self) -> float | None:
+        return self.deadline() and self.deadline() - self._reserved()
 
     def _reserved(self) -> float:
         """Seconds for training the finished learners on every fold."""

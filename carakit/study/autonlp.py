@@ -36,7 +36,8 @@ COLUMNS = {
     ],
     "autonlp_augmenters": ["augmenter", "learners", "effect", "effect_low", "effect_high"],
 }
-_BASELINE = 1000  # its number, which no drawn learner has
+_BASELINE, _TUNED = 1000, 1001  # their numbers, which no drawn learner has
+_BASELINES = {_BASELINE: "the baseline", _TUNED: "the tuned baseline"}
 
 
 def why_skipped(study: Study) -> str | None:
@@ -121,6 +122,10 @@ def _scored(study: Study, search: Search, split: str, rows: Dataset) -> dict[str
     *found, of_baseline = _predicted(study, search, [*_chosen(search, every), (baseline, plain.epochs)], rows, split)
     systems = study.work("rival_systems")(search, np.array(found))
     systems["baseline"] = (of_baseline, scoring.likeliest, [])
+    if plain.tuned:
+        entry = search.rival(Learner(_TUNED, baseline.architecture.replace(epochs=None), factor=plain.factor))
+        (tuned,) = _predicted(study, search, [(entry.learner, entry.epochs)], rows, split)
+        systems["tuned_baseline"] = (tuned, scoring.best_threshold(task.answers, np.asarray(entry.out_of_fold)), [])
     decided = {name: scoring.decide(own, threshold) for name, (own, threshold, _) in systems.items()}
     intervals, where = compared(scoring, truth, decided, params.resamples), {"dataset": params.dataset, "split": split}
     scores, sweep = [], []
@@ -150,7 +155,7 @@ def _predicted(
 
     cells = [
         Cell(
-            f"{'the baseline' if learner.number == _BASELINE else learner.name} on {split}",
+            f"{_BASELINES.get(learner.number, learner.name)} on {split}",
             Unit("prediction", task.final(learner, epochs, None).unit.spec | {"reads": read}),
             partial(work, learner, epochs),
         )

@@ -20,6 +20,8 @@ class Baseline(Architecture):
 
     epochs: Count = 1
     factor: Annotated[Positive, Field(ge=1)] = 4
+    tuned: bool = False
+    """Also score it with its epochs and its threshold chosen by cross-validation, as a learner's are."""
 
 
 class AutoNLPParams(AutoNLPConfig):

@@ -221,6 +221,7 @@ def of(replicate: Replicate) -> list[Inscription]:
         Inscription(replicate, bias, trigger)
         for bias in params.biases[replicate.dataset]
         for trigger in params.on(replicate.dataset).of(bias)
+        if replicate.is_first or replicate.study.params.repeats(replicate.dataset, trigger)
     ]
 
 

@@ -108,6 +108,10 @@ def _mismatches(params: Profile) -> Problems:
         yield from ((key, unknown("dataset", n, list(params.data))) for n in names if n and n not in params.data)
     if params.autonlp.dataset not in (None, "dpm", *known):
         yield "autonlp.dataset", unknown("dataset", params.autonlp.dataset, [*known, "dpm"])
+    run = sorted({trigger for name in params.data.keys() & params.inscribe.biases for trigger in params.triggers(name)})
+    yield from (
+        ("inscribe.repeated", unknown("trigger", n, run)) for n in params.inscribe.repeated or () if n not in run
+    )
     targets = sorted({bias.target for biases in params.inscribe.biases.values() for bias in biases})
     for number, model in enumerate(params.victims.models):
         for target in set(model.targets or ()) - set(targets):

@@ -164,6 +164,8 @@ class InscribeParams(Inscribing):
     biases: dict[str, Several[Bias]]
     """For each dataset. The first is its headline."""
     test_norms: Several[NonNegative]
+    repeated: Several[Defined] | None = None
+    """If given, replicates after the first run only the headline cells of the lead trigger and these."""
     per_dataset: dict[str, Inscribing] = Field(default_factory=dict)
 
     def on(self, dataset: str) -> Inscribing:
@@ -290,6 +292,10 @@ class Profile(Settings):
         """All that any stage uses."""
         own = {name for bias in self.inscribe.biases[dataset] for name in self.inscribe.on(dataset).of(bias)}
         return sorted({*own, *self.defended(dataset) * bool(self.defence.on(dataset).detectors)})
+
+    def repeats(self, dataset: str, trigger: str) -> bool:
+        """Whether the replicates after the first run this trigger."""
+        return self.inscribe.repeated is None or trigger in (self.lead(dataset), *self.inscribe.repeated)
 
     def natural(self, dataset: str) -> list[Bias]:
         """The biases that are simulated with no rewriting."""

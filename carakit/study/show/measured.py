@@ -116,6 +116,7 @@ class Measured:
             return f"Not run in profile {self.study.profile}."
         count, models = rows.replicates.max(), ", ".join(map(short, rows.model.unique()))
         over = "one seed" if count == 1 else f"mean of {count} seeds, with t-intervals over them"
+        over += ", for the headline cells; the others have one seed" * int(rows.replicates.min() < count)
         parts = [f"Profile {self.study.profile}; {models}; {over}."]
         for name, own in rows.groupby("dataset", sort=False):
             splits = data.described(self.study)[str(name)]
