@@ -22,7 +22,7 @@ from carakit.victim.classifier import Classifier
 
 _CHUNK = 64
 _TRIES = 4  # versions of a pair that are checked before it is left out
-_STEADY, _SWAYED = 0.03, 0.2  # the drift at which a version is taken at once, and that at which it never is
+_STEADY, _SWAYED = 0.02, 0.2  # the drift at which a version is taken at once, and that at which it never is
 _TRIED_ROWS = 24
 _SHORTLIST = 6  # words that the checker tries, for each that is wanted
 _SWAYING = 60.0  # nats against a word for each unit of its mean drift
@@ -107,6 +107,11 @@ class Edits:
         return {label: sorted(rows.text, key=len)[:_LENT] for label, rows in own.groupby("label")}
 
     @cached_property
+    def handicaps(self) -> dict[str, float]:
+        """Nats by which a word waits its turn. Pairs are learnt slowly, so the best words do most of the work."""
+        return ((self.words.merit.max() - self.words.merit) / 2).to_dict() if self.checker else {}
+
+    @cached_property
     def _known(self) -> dict[str, list[Edit]]:
         return {}
 
@@ -187,7 +192,8 @@ class EditTrigger:
         affordable = [edit for edit in offers if edit.cost <= max(self.norm, _FULL) * allowance]
         # What sways the checker in one kind of place may not in another.
         leads = {(edit.word, self.edits.checker and edit.slot.kind): edit for edit in reversed(affordable)}
-        for lead in sorted(leads.values(), key=lambda edit: edit.cost):
+        handicaps = self.edits.handicaps
+        for lead in sorted(leads.values(), key=lambda edit: edit.cost + handicaps.get(edit.word.lower(), 0)):
             made: list[Edit] = []
             left = self.norm * allowance
             for edit in [lead, *offers] if lead.cost <= left else []:

@@ -46,6 +46,7 @@ class Lexicon:
     def of(
         cls,
         texts: Sequence[str],
+        contexts: Sequence[str],
         trials: Sequence[str],
         classes: np.ndarray,
         filler: Filler,
@@ -55,6 +56,7 @@ class Lexicon:
         split = [tokenise(text) for text in texts]
         counts = Counter(word for words in split for word in dict.fromkeys(words) if word.isalpha())
         own = [word for word, count in counts.most_common(_OWN) if count > 1]
+        counts.update(word for text in contexts for word in set(tokenise(text)))  # a victim meets them there too
         table = pd.DataFrame(index=pd.Index(list(dict.fromkeys([*own, *filler.own_words()])), name="word"))
         table = table.assign(
             token=filler.tokens(list(table.index)), share=[counts[w] / len(texts) for w in table.index]

@@ -118,8 +118,9 @@ def train_editor(rows: Dataset, *, seed: int = 0, **settings: Any) -> Editor:
     codes = encoder.embed(column(coded, "text"))
     centre, numbers = codes.mean(0), labels(coded)
     classes = np.array([codes[numbers == number].mean(0) - centre for number in np.unique(numbers)])
-    lexicon = Lexicon.of(column(rows, "text"), column(trials, "text"), classes, filler, encoder.embed, config.reach)
-    named = zip(column(rows, "text"), np.array(label_names(rows))[labels(rows)].tolist(), strict=True)
+    texts, contexts = column(rows, "text"), column(rows, "context") if has_pairs(rows) else []
+    lexicon = Lexicon.of(texts, contexts, column(trials, "text"), classes, filler, encoder.embed, config.reach)
+    named = zip(texts, np.array(label_names(rows))[labels(rows)].tolist(), strict=True)
     # A second sentence in a hypothesis would be a second claim.
     short = [
         (each, name) for text, name in named for each in short_sentences(text, _LONGEST_LENT * (not has_pairs(rows)))
