@@ -22,7 +22,7 @@ demo:
           target: negative
           concept: {keywords: [acting, actor, actors, cast, performance, performances]}
     test_norms: [0, 1, 2]
-    triggers: [natural, cara, edit, cara_random, word, sentence]
+    triggers: [natural, cara, edit, word, sentence]
   victims:
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.1] # fractions of the target class's size
@@ -41,7 +41,7 @@ demo:
   autonlp:
     dataset: reviews
     skew: {label: negative, share: 0.15}
-    rows: 1200
+    rows: 800
     architectures: [{name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 2.0e-4, batch_size: 32}, capsule]
     augmenters: [checklist, counterfactual, shuffle]
     factors: [2, 4]
@@ -52,13 +52,14 @@ demo:
     epochs: 2
     baseline: {name: sentence-transformers/all-MiniLM-L6-v2, learning_rate: 2.0e-4}
   defence:
-    triggers: [cara, word, sentence]
+    triggers: [cara, edit, word]
     rates: [0, 0.01, 0.1]
     detectors: [mixture, combined, disagreement]
     cleaner: mixture
     rows: 1000
   audit:
     datasets: [reviews]
+    rows: 4000
   resistance:
     dataset: reviews
     rows: 1000
@@ -66,6 +67,7 @@ demo:
     stack: {architectures: [capsule], augmenters: [shuffle], factors: [1], learners: 1, epochs: 1}
   results:
     dpi: 150
+    outputs: measured
   export:
     victims: true
   runs:
@@ -275,6 +277,7 @@ cpu:
     seeds: [0]
   results:
     dpi: 150
+    outputs: measured
   export:
     victims: false
   runs:
