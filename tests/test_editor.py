@@ -139,7 +139,7 @@ def test_on_pairs_the_premise_stays_and_so_does_the_checkers_verdict():
 def test_a_pair_takes_its_first_steady_version_or_else_its_steadiest():
     chances = {
         "same": 0.9,
-        "steady": 0.88,
+        "steady": 0.89,
         "shaken": 0.8,
         "jolted": 0.75,
         "swayed": 0.6,
