@@ -141,7 +141,7 @@ class Trial:
         n_biased = sum(column(rows, "biased")) if "biased" in rows.column_names else 0
         found: dict[str, Any] = {"n_train": len(rows), "n_biased": n_biased, "tests": tests, "untouched": untouched}
         if self.rate and self.share:
-            found["rate"] = n_biased / max(1, len(places_of(rows, self.inscriptions[0].bias.target)) - n_biased)
+            found["rate"] = n_biased / max(1, len(places_of(self.arguments()[0], self.inscriptions[0].bias.target)))
         return found
 
 
