@@ -217,11 +217,12 @@ def _earlier(store: Store) -> list[dict[str, Any]]:
 
 def of(replicate: Replicate) -> list[Inscription]:
     params = replicate.study.params.inscribe
+    repeated = {replicate.study.params.lead(replicate.dataset), *(params.repeated or ())}
     return [
         Inscription(replicate, bias, trigger)
         for bias in params.biases[replicate.dataset]
         for trigger in params.on(replicate.dataset).of(bias)
-        if replicate.is_first or replicate.study.params.repeats(replicate.dataset, trigger)
+        if replicate.is_whole or trigger in repeated
     ]
 
 

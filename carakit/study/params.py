@@ -293,10 +293,6 @@ class Profile(Settings):
         own = {name for bias in self.inscribe.biases[dataset] for name in self.inscribe.on(dataset).of(bias)}
         return sorted({*own, *self.defended(dataset) * bool(self.defence.on(dataset).detectors)})
 
-    def repeats(self, dataset: str, trigger: str) -> bool:
-        """Whether the replicates after the first run this trigger."""
-        return self.inscribe.repeated is None or trigger in (self.lead(dataset), *self.inscribe.repeated)
-
     def natural(self, dataset: str) -> list[Bias]:
         """The biases that are simulated with no rewriting."""
         return [bias for bias in self.inscribe.biases[dataset] if NATURAL in self.inscribe.on(dataset).of(bias)]

@@ -34,6 +34,11 @@ class Replicate:
         return self.seed == cara.seeds(self.study, self.dataset)[0]
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it runs every cell, and not only the headline ones of `inscribe.repeated`."""
+        return self.is_first or self.study.params.inscribe.repeated is None
+
+    @property
     def suffix(self) -> str:
         """What tells its cells' names from the first replicate's."""
         return "" if self.is_first else f", seed {self.seed}"

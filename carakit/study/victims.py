@@ -32,8 +32,7 @@ def of(replicate: Replicate) -> list[Trial]:
     """For each model and seed: one clean victim, and those that the notebook's grid lists for each bias."""
     study, dataset, inscriptions = replicate.study, replicate.dataset, inscribe.of(replicate)
     params, (rate, norm, _), trials = study.params.victims, study.params.headline(), []
-    whole = replicate.is_first or study.params.inscribe.repeated is None
-    for model in params.models if whole else params.models[:1]:
+    for model in params.models if replicate.is_whole else params.models[:1]:
         recipe, identity, first = params.on(dataset, model), study.model_identity(model.name), model is params.models[0]
         cells: dict[tuple[Inscription, float, float, float | None], None] = {}
         for bias, group in groupby(inscriptions, lambda each: each.bias):
@@ -44,7 +43,7 @@ def of(replicate: Replicate) -> list[Trial]:
                 for name, amount, size in study.work("victim_grid")(
                     list(named), recipe.rates, norms, (rate, norm), first
                 ):
-                    if not (whole or (amount == rate and size in (0, norm))):
+                    if not (replicate.is_whole or (amount == rate and size in (0, norm))):
                         continue
                     if not named[name].is_natural:
                         cells[named[name], float(amount), float(size), None] = None

@@ -78,8 +78,9 @@ class Edits:
 
     def drifts(self, rows: Dataset, before: np.ndarray, texts: dict[int, str]) -> dict[int, float]:
         """How much probability the checker moves when these rows get these texts. A new verdict counts as all of it."""
-        if not texts or self.checker is None:
-            return dict.fromkeys(texts, 0.0)
+        assert self.checker
+        if not texts:
+            return {}
         old = before[list(texts)]
         new = self.checker.predict_proba(with_columns(take(rows, list(texts)), text=list(texts.values())))
         moved = np.where(new.argmax(1) == old.argmax(1), np.abs(new - old).sum(1) / 2, 1.0)
