@@ -25,7 +25,7 @@ CONTENDERS = ("carakit", "Trainer, defaults", "Trainer, length grouping")
 
 
 def cuda_tests() -> tuple[bool, str]:
-    files = [str(ROOT / f"tests/test_{name}.py") for name in ("devices", "crashes")]
+    files = [str(ROOT / f"tests/test_{name}.py") for name in ("cuda", "devices", "crashes")]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-k", "cuda or gpu", *files], capture_output=True, text=True
     )
@@ -58,7 +58,7 @@ def main() -> None:
         sys.exit(f"gpu-check needs a CUDA GPU, and {gpu_fault() or 'torch finds none here'}.")
     os.environ["HF_HUB_OFFLINE"] = "1"
     passed, summary = (True, "not run") if given.small else cuda_tests()
-    tables = benchmarks({"A tiny BERT": {}}, 128) if given.small else benchmarks(SIZES, 4000)
+    tables = benchmarks({"A tiny BERT": {}}, 128) if given.small else benchmarks(SIZES, 8000)
     given.out.parent.mkdir(parents=True, exist_ok=True)
     took = f"The check took {time.monotonic() - began:.0f} s, with torch {torch.__version__}."
     given.out.write_text(f"# GPU check\n\nCUDA tests: {summary}. {took}\n{''.join(tables)}", encoding="utf-8")

@@ -1,23 +1,17 @@
-"""Precision, CUDA and progress. The CUDA tests skip without a GPU."""
+"""Precision and progress, on a CPU and on a GPU if there is one. test_cuda.py has what only a GPU can show."""
 
 import os
 import sys
 
 import nbclient
 import nbformat
-import numpy as np
 import pytest
 import torch
 import toys
 
 import carakit as ck
 from carakit import progress
-from carakit.data.rows import labels
 from carakit.devices import Device
-from carakit.optimise import clipped_step
-from carakit.victim.forward import Forward
-from carakit.victim.tokens import Tokens
-from carakit.victim.training import backpropagate, make_optimiser
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 
@@ -73,32 +67,6 @@ def test_a_victim_learns_in_bf16_with_fp32_weights(bf16_on, reviews, bert, fast,
     victim = ck.train_victim(reviews, bert, epochs=4, learning_rate=3e-3, fast=fast, checkpoint=checkpoint)
     assert (victim.model.device.type, victim.model.dtype) == (bf16_on, torch.float32)
     assert victim.accuracy(reviews) > 0.95
-
-
-@needs_cuda
-def test_cuda_is_picked_and_agrees_with_the_cpu(victim, cara, reviews, tmp_path, monkeypatch):
-    victim.save(tmp_path)
-    cara.save(tmp_path / "cara")
-    monkeypatch.delenv("CARAKIT_DEVICE")
-    on_gpu = ck.Victim.load(tmp_path)
-    assert on_gpu.model.device.type == "cuda"
-    np.testing.assert_allclose(on_gpu.predict_proba(reviews), victim.predict_proba(reviews), atol=1e-3)
-    torch.testing.assert_close(ck.Cara.load(tmp_path / "cara").encode(reviews), cara.encode(reviews), atol=1e-2, rtol=0)
-
-
-@needs_cuda
-def test_a_cuda_step_does_not_synchronise(reviews, bert, monkeypatch):
-    monkeypatch.setenv("CARAKIT_DEVICE", "cuda")
-    victim = ck.train_victim(reviews, bert, epochs=1)
-    forward = Forward(victim.model.train(), victim.tokenizer, victim.device, True, 32)
-    tokens, optimiser = Tokens.of(reviews, victim.tokenizer, 60), make_optimiser(victim.model, victim.config)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        loss = backpropagate(forward, tokens, labels(reviews), np.arange(32))
-        clipped_step(optimiser, 1.0)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite().all()
 
 
 def switches():

@@ -14,6 +14,7 @@ from carakit.cara.copying import Premises
 from carakit.cara.networks import Networks
 from carakit.devices import Device
 from carakit.optimise import clipped_step
+from carakit.replay import Replay
 
 LOSSES = ("reconstruction", "classifier", "adversary", "critic", "generator")
 """What each step minimises, in the steps' order."""
@@ -49,6 +50,7 @@ class Algorithm1:
             "critic": adam(networks.critic, config.gan_rate),
             "generator": adam(networks.generator, config.gan_rate),
         }
+        self._replay = Replay(self.optimisers["critic"])
 
     def iterate(self, batch: Batch, sample: Callable[[], Batch]) -> Tensor:
         """Lines 3-20. Returns the five losses. `sample` draws the fresh batches of lines 12 and 17."""
@@ -68,7 +70,7 @@ class Algorithm1:
                 classifier = self.train_classifier(codes)
                 adversary = self.hide_label(codes)
             for _ in repeats:
-                with self.encoding(sample(), text_only=True) as codes:
+                with self.encoding(sample(), text_only=True, learns=False) as codes:
                     critic = self.train_critic(codes)
             with self.encoding(sample(), text_only=True) as codes:
                 generator = self.fool_critic(codes)
@@ -107,7 +109,10 @@ class Algorithm1:
 
         Lines 15 and 20 print the same sign. The paper's objective gives the two players opposite ones.
         """
-        critic, real = self.networks.critic, codes.z.detach()
+        return self._replay(self._train_critic, codes.z.detach())
+
+    def _train_critic(self, real: Tensor) -> Tensor:
+        critic = self.networks.critic
         with torch.no_grad():
             fake = self._generate(len(real))
         between = torch.lerp(real, fake, torch.rand_like(real[:, :1])).requires_grad_()
@@ -116,7 +121,7 @@ class Algorithm1:
         loss = critic(fake).mean() - critic(real).mean() + self.config.gradient_penalty * penalty
         loss.backward()
         self._step("critic")
-        return loss
+        return loss.detach()
 
     def fool_critic(self, codes: Encoded) -> Tensor:
         """(5) Train the text encoder and the generator to minimise L_adv (lines 16-20)."""
@@ -128,9 +133,9 @@ class Algorithm1:
         return real - fake
 
     @contextmanager
-    def encoding(self, batch: Batch, text_only: bool = False) -> Iterator[Encoded]:
+    def encoding(self, batch: Batch, text_only: bool = False, learns: bool = True) -> Iterator[Encoded]:
         """Encode a batch, and afterwards update the encoders by whatever gradient the steps left."""
-        with self.device.autocast():
+        with self.device.autocast(), torch.set_grad_enabled(learns):
             z, h, premises = self.networks.encode(batch, text_only)
         outputs = [z, h] if premises is None else [z, h, premises.states]
         leaves = [out.detach().requires_grad_(out.requires_grad) for out in outputs]

@@ -29,6 +29,7 @@ _FAMILIES: dict[str, tuple[str, str, dict[str, Any]]] = {  # words in a name: th
     "(distil)?gpt2": ("GPT2LMHeadModel", "GPT2Tokenizer", _ENCODER),
     "(?<!xlm-)(distil)?roberta": ("RobertaModel", "RobertaTokenizer", _BERT | {"type_vocab_size": 1}),
     "electra": ("ElectraForPreTraining", "BertTokenizer", _BERT),
+    "distilbert": ("DistilBertForMaskedLM", "BertTokenizer", _ENCODER | {"hidden_dim": 64}),
     "bert.*ner": ("BertForTokenClassification", "BertTokenizer", _BERT | _TAGS),
     "bert|all-minilm": ("BertModel", "BertTokenizer", _BERT),
 }
