@@ -9,13 +9,13 @@ import toys
 
 import carakit as ck
 from carakit.data.rows import labels, sample
+from carakit.optimise import clipped_step
 from carakit.planning.rehearsal import rehearse
 from carakit.planning.stand_ins import write_stand_ins
-from carakit.replay import Replay
 from carakit.study.study import Study
 from carakit.victim.forward import Forward
-from carakit.victim.steps import Steps
 from carakit.victim.tokens import Tokens
+from carakit.victim.training import backpropagate, make_optimiser
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 WIDE = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024}
@@ -38,13 +38,6 @@ def models(tmp_path_factory):
     write_stand_ins(folder := tmp_path_factory.mktemp("models"), ["bert", "roberta"], **WIDE)
     write_stand_ins(folder, ["xlnet"])
     return folder
-
-
-@pytest.fixture
-def replays(monkeypatch):
-    calls, real = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: calls.append(1) or real(graph))
-    return calls
 
 
 class Broken(ck.Checkpoint):
@@ -70,13 +63,12 @@ def test_the_gpu_is_picked_and_agrees_with_the_cpu(victim, cara, reviews, tmp_pa
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_the_fast_path_trains_as_the_cpus_plain_one_does(rows, tmp_path, kind, replays, monkeypatch):
+def test_the_fast_path_trains_as_the_cpus_plain_one_does(rows, tmp_path, kind, monkeypatch):
     write_stand_ins(tmp_path, [kind], hidden_dropout_prob=0, attention_probs_dropout_prob=0)
     monkeypatch.setenv("CARAKIT_PRECISION", "fp32")
     fast = ck.train_victim(rows, tmp_path / kind, epochs=2, learning_rate=1e-3)
     monkeypatch.setenv("CARAKIT_DEVICE", "cpu")
     plain = ck.train_victim(rows, tmp_path / kind, epochs=2, learning_rate=1e-3, fast=False)
-    assert len(replays) > 20
     np.testing.assert_allclose(fast.dynamics, plain.dynamics, atol=1e-4)
     np.testing.assert_allclose(fast.predict_proba(rows), plain.predict_proba(rows), atol=1e-4)
 
@@ -89,35 +81,28 @@ def test_a_seed_fixes_a_victim_whether_or_not_it_is_resumed(rows, models, kind, 
     assert toys.same_weights(toys.weights(train().model), toys.weights(resumed(train, tmp_path / "state").model))
 
 
-def test_a_replayed_victim_is_the_one_that_plain_steps_give(rows, models, replays, monkeypatch):
-    replayed = ck.train_victim(rows, models / "bert", epochs=2)
-    assert len(replays) > 20
-    monkeypatch.setattr(Replay, "_record", lambda *_: None)
-    assert toys.same_weights(
-        toys.weights(replayed.model), toys.weights(ck.train_victim(rows, models / "bert", epochs=2).model)
-    )
-
-
 @pytest.mark.parametrize("size", ["small", "paper"])
-def test_a_replayed_or_resumed_cara_is_the_one_that_plain_steps_give(rows, size, replays, tmp_path, monkeypatch):
+def test_a_seed_fixes_a_cara_whether_or_not_it_is_resumed(rows, size, tmp_path):
     def train(**more):
         return ck.train_cara(rows, size=size, epochs=3, **more)
 
-    replayed, broken = train(), resumed(train, tmp_path / "state")
-    assert len(replays) > 20
-    monkeypatch.setattr(Replay, "_record", lambda *_: None)
-    assert replayed.fingerprint() == broken.fingerprint() == train().fingerprint()
+    assert train().fingerprint() == resumed(train, tmp_path / "state").fingerprint()
 
 
 @pytest.mark.parametrize("micro_batch", [32, 16])
 def test_a_step_does_not_wait_for_the_gpu(rows, models, micro_batch):
     victim = ck.train_victim(rows, models / "bert", epochs=1)
     forward = Forward(victim.model.train(), victim.tokenizer, victim.device, True, micro_batch)
-    steps = Steps(forward, Tokens.of(rows, victim.tokenizer, 60), labels(rows), victim.config)
-    first, *_ = [steps.take(np.arange(32), 1.0) for _ in range(3)]  # recording does wait, once for each shape
+    tokens, optimiser = Tokens.of(rows, victim.tokenizer, 60), make_optimiser(victim.model, victim.config)
+
+    def step():
+        losses = backpropagate(forward, tokens, labels(rows), np.arange(32))
+        clipped_step(optimiser, 1.0)
+        return losses
+
     torch.cuda.set_sync_debug_mode("error")
     try:
-        last = [steps.take(np.arange(32), 1.0) for _ in range(30)][-1]
+        first, *_, last = [step() for _ in range(30)]
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert last.mean() < first.mean()

@@ -11,8 +11,8 @@ from carakit.optimise import clipped_step
 from carakit.victim import packed
 from carakit.victim.forward import Forward
 from carakit.victim.pretrained import load_classifier
-from carakit.victim.steps import backpropagate, make_optimiser
 from carakit.victim.tokens import Tokens
+from carakit.victim.training import backpropagate, make_optimiser
 
 NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 

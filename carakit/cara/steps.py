@@ -14,7 +14,6 @@ from carakit.cara.copying import Premises
 from carakit.cara.networks import Networks
 from carakit.devices import Device
 from carakit.optimise import clipped_step
-from carakit.replay import Replay
 
 LOSSES = ("reconstruction", "classifier", "adversary", "critic", "generator")
 """What each step minimises, in the steps' order."""
@@ -50,7 +49,6 @@ class Algorithm1:
             "critic": adam(networks.critic, config.gan_rate),
             "generator": adam(networks.generator, config.gan_rate),
         }
-        self._replay = Replay(self.optimisers["critic"])
 
     def iterate(self, batch: Batch, sample: Callable[[], Batch]) -> Tensor:
         """Lines 3-20. Returns the five losses. `sample` draws the fresh batches of lines 12 and 17."""
@@ -70,7 +68,7 @@ class Algorithm1:
                 classifier = self.train_classifier(codes)
                 adversary = self.hide_label(codes)
             for _ in repeats:
-                with self.encoding(sample(), text_only=True, learns=False) as codes:
+                with self.encoding(sample(), text_only=True) as codes:
                     critic = self.train_critic(codes)
             with self.encoding(sample(), text_only=True) as codes:
                 generator = self.fool_critic(codes)
@@ -109,10 +107,7 @@ class Algorithm1:
 
         Lines 15 and 20 print the same sign. The paper's objective gives the two players opposite ones.
         """
-        return self._replay(self._train_critic, codes.z.detach())
-
-    def _train_critic(self, real: Tensor) -> Tensor:
-        critic = self.networks.critic
+        critic, real = self.networks.critic, codes.z.detach()
         with torch.no_grad():
             fake = self._generate(len(real))
         between = torch.lerp(real, fake, torch.rand_like(real[:, :1])).requires_grad_()
@@ -121,7 +116,7 @@ class Algorithm1:
         loss = critic(fake).mean() - critic(real).mean() + self.config.gradient_penalty * penalty
         loss.backward()
         self._step("critic")
-        return loss.detach()
+        return loss
 
     def fool_critic(self, codes: Encoded) -> Tensor:
         """(5) Train the text encoder and the generator to minimise L_adv (lines 16-20)."""
@@ -133,9 +128,9 @@ class Algorithm1:
         return real - fake
 
     @contextmanager
-    def encoding(self, batch: Batch, text_only: bool = False, learns: bool = True) -> Iterator[Encoded]:
+    def encoding(self, batch: Batch, text_only: bool = False) -> Iterator[Encoded]:
         """Encode a batch, and afterwards update the encoders by whatever gradient the steps left."""
-        with self.device.autocast(), torch.set_grad_enabled(learns):
+        with self.device.autocast():
             z, h, premises = self.networks.encode(batch, text_only)
         outputs = [z, h] if premises is None else [z, h, premises.states]
         leaves = [out.detach().requires_grad_(out.requires_grad) for out in outputs]

@@ -14,14 +14,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from carakit.data.ragged import Ragged, padded_groups, positions_of
+from carakit.data.ragged import padded_groups, positions_of
 from carakit.devices import Device
 from carakit.victim.tokens import Tokens
 
 _MODELS = ("BertForSequenceClassification", "RobertaForSequenceClassification", "XLMRobertaForSequenceClassification")
 _GROUP_COST = 1500  # the fixed cost of one more call to attention, in pairs of tokens
 _BF16_STEP = 16  # a CPU compiles a bf16 product for each shape, so N is rounded up to keep the shapes few
-_CUDA_STEPS = 256, 32  # a GPU records a step for each shape, so N and the longest row are
 
 
 def supports(model: Any) -> bool:
@@ -33,14 +32,29 @@ def supports(model: Any) -> bool:
 class _Layout:
     """Attention needs rectangles, so neighbouring rows are padded together in a few groups."""
 
+    masks: list[Tensor]
+    """For each group, (rows, 1, 1, longest): 0 on a token and −∞ on padding."""
     spread: Tensor
     """Indexes (N, H) to the groups' slots, end to end."""
     gather: Tensor
     """Indexes the slots back to (N, H). Filler at the end of N is read by no row, and so has no gradient."""
     firsts: Tensor
     """Indexes (N, H) to each row's first token."""
-    masks: list[Tensor]
-    """For each group, (rows, 1, 1, longest): 0 on a token and −∞ on padding."""
+
+    @classmethod
+    def of(cls, tokens: Tokens, device: Device) -> "_Layout":
+        lengths, starts = tokens.ids.lengths, tokens.ids.starts
+        masks, spread, real = [], [], []
+        for rows in padded_groups(lengths**2, device.call_cost(_GROUP_COST)):
+            slots = np.arange(lengths[rows].max())
+            inside = slots < lengths[rows, None]
+            masks.append(device.put(np.where(inside, 0, -np.inf).astype(np.float32)[:, None, None]))
+            spread.append((starts[rows, None] + slots * inside).ravel())
+            real.append(inside.ravel())
+        gather = np.flatnonzero(np.concatenate(real))
+        if device.bf16 and device.where.type == "cpu":
+            gather = np.pad(gather, (0, -len(gather) % _BF16_STEP))
+        return cls(masks, device.put(np.concatenate(spread)), device.put(gather), device.put(starts))
 
     def groups(self, x: Tensor, heads: int) -> list[Tensor]:
         """(N, H) to each group's (rows, heads, longest, H / heads)."""
@@ -53,35 +67,10 @@ class _Layout:
 
 def packed_logits(model: Any, tokens: Tokens, device: Device) -> Tensor:
     """(B, classes). Rows may come in any order; sorted by length, they waste least in attention."""
-    return logits_of(model, device, *pack(model, tokens, device))
-
-
-def pack(model: Any, tokens: Tokens, device: Device) -> list[Tensor]:
-    """All the host's work: each token's id, type and position (3, N), and then the fields of a `_Layout`."""
-    ids, on_cpu = tokens.ids, device.where.type == "cpu"
-    token_step, slot_step = (_BF16_STEP if device.bf16 else 1, 1) if on_cpu else _CUDA_STEPS
-    masks, spread, real = [], [], []
-    for rows in padded_groups(ids.lengths**2, device.call_cost(_GROUP_COST)):
-        slots = np.arange(-(-ids.lengths[rows].max() // slot_step) * slot_step)
-        inside = slots < ids.lengths[rows, None]
-        masks.append(np.where(inside, 0, -np.inf).astype(np.float32)[:, None, None])
-        spread.append((ids.starts[rows, None] + slots * inside).ravel())
-        real.append(inside.ravel())
-    types = np.zeros_like(ids.values) if tokens.types is None else tokens.types.values
-    filler = (0, -len(ids.values) % token_step)
-    words = np.pad([ids.values, types, _positions(model.base_model.embeddings, ids)], ((0, 0), filler))
-    gather = np.pad(np.flatnonzero(np.concatenate(real)), filler)
-    return [device.put(array) for array in (words, np.concatenate(spread), gather, ids.starts, *masks)]
-
-
-def logits_of(
-    model: Any, device: Device, words: Tensor, spread: Tensor, gather: Tensor, firsts: Tensor, *masks: Tensor
-) -> Tensor:
-    """All the device's work, on what `pack` returns."""
-    body, layout = model.base_model, _Layout(spread, gather, firsts, list(masks))
-    dropout, tables = _Dropout(model.training, device), body.embeddings
-    x = tables.word_embeddings(words[0]) + tables.token_type_embeddings(words[1]) + tables.position_embeddings(words[2])
-    x = dropout(tables.LayerNorm(x), tables.dropout.p)  # (N, H)
+    body, layout = model.base_model, _Layout.of(tokens, device)
+    dropout = _Dropout(model.training, device)
+    x = dropout(_embed(body.embeddings, tokens, device), body.embeddings.dropout.p)
+    x = F.pad(x, (0, 0, 0, len(layout.gather) - len(x)))  # (N, H)
     for layer in body.encoder.layer:
         last = layer is body.encoder.layer[-1]
         attention = layer.attention.self
@@ -123,14 +112,18 @@ class _Dropout:
         return x * torch.from_numpy(scale).view(x.shape)
 
 
-def _positions(embeddings: Any, ids: Ragged) -> np.ndarray:
+def _embed(embeddings: Any, tokens: Tokens, device: Device) -> Tensor:
+    ids = tokens.ids
+    positions = positions_of(ids.lengths)
     padding = getattr(embeddings, "padding_idx", None)
-    if padding is None:
-        return positions_of(ids.lengths)
-    # RoBERTa counts from its padding index, and skips a padding token that is written in a text.
-    counted = ids.values != padding
-    running = np.cumsum(counted)
-    return (running - np.repeat((running - counted)[ids.starts], ids.lengths)) * counted + padding
+    if padding is not None:
+        # RoBERTa counts from its padding index, and skips a padding token that is written in a text.
+        counted = ids.values != padding
+        running = np.cumsum(counted)
+        positions = (running - np.repeat((running - counted)[ids.starts], ids.lengths)) * counted + padding
+    types = np.zeros_like(ids.values) if tokens.types is None else tokens.types.values
+    x = embeddings.word_embeddings(device.put(ids.values)) + embeddings.token_type_embeddings(device.put(types))
+    return embeddings.LayerNorm(x + embeddings.position_embeddings(device.put(positions)))
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float, dropout: _Dropout) -> Tensor:

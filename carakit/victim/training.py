@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from datasets import Dataset
-from torch import nn
+from torch import Tensor, nn
 
 from carakit.data.epochs import Epochs
 from carakit.data.ragged import Ragged
 from carakit.data.rows import check, check_classes, checksum, has_pairs, is_normalised, label_names, labels
 from carakit.devices import Device
 from carakit.errors import ModelError
+from carakit.optimise import clipped_step
 from carakit.runs.checkpoint import Checkpoint, TrainingState, resumable
 from carakit.runs.files import digest
 from carakit.settings import Count, checked
@@ -22,7 +24,6 @@ from carakit.victim.config import DEFAULT_MODEL, METHOD, VictimConfig
 from carakit.victim.forward import Forward
 from carakit.victim.model import Victim
 from carakit.victim.pretrained import load_classifier, longest_input
-from carakit.victim.steps import Steps
 from carakit.victim.stopping import EarlyStopping
 from carakit.victim.tokens import Tokens
 
@@ -55,7 +56,7 @@ def train_victim(
         tokens = Tokens.of(rows, tokenizer, min(config.max_length, longest_input(network, tokenizer)), validation)
         forward = Forward(network, tokenizer, device, config.fast, config.batch_size)
         with _used_words_only(forward, tokens) as tokens:
-            steps = Steps(forward, tokens, answers, config)
+            optimiser = make_optimiser(network, config)
             plan = Epochs(len(rows), config.batch_size, config.epochs, seed)
             total, warmup = plan.steps, int(config.warmup * plan.steps)
             losses = torch.zeros(total, device=device.where)
@@ -70,11 +71,14 @@ def train_victim(
                 tensors |= stopping.tensors
                 about += [checksum(validation), patience]
             identity = digest([*about, checksum(rows)]) if checkpoint else ""
-            state, epochs = TrainingState(identity, tensors, {"adamw": steps.optimiser}, device.where), config.epochs
+            state, epochs = TrainingState(identity, tensors, {"adamw": optimiser}, device.where), config.epochs
             for step in resumable(total, "victim", state, checkpoint):
                 factor = (step + 1) / warmup if step < warmup else (total - step) / (total - warmup)
+                for group in optimiser.param_groups:
+                    group["lr"] = factor * optimiser.defaults["lr"]
                 batch = tokens.by_length(plan.batch(step))
-                found = steps.take(batch, factor)
+                found = backpropagate(forward, tokens, answers, batch)
+                clipped_step(optimiser, config.clip)
                 losses[step], by_row[step // plan.per_epoch, device.put(batch)] = found.mean(), found
                 if epoch := plan.ended(step):
                     if not losses[step].isfinite():
@@ -89,6 +93,30 @@ def train_victim(
     victim.validation_probabilities = stopping.probabilities[:epochs].numpy() if stopping else None
     victim.rows = rows
     return victim
+
+
+def backpropagate(forward: Forward, tokens: Tokens, answers: np.ndarray, batch: np.ndarray) -> Tensor:
+    """Leave the gradient of the batch's mean loss on the weights, and return each row's loss."""
+
+    def piece(places: np.ndarray) -> Tensor:
+        losses = F.cross_entropy(forward(tokens.take(places)), forward.device.put(answers[places]), reduction="none")
+        (losses.sum() / len(batch)).backward()
+        return losses.detach()
+
+    return forward.in_pieces(batch, piece)
+
+
+def make_optimiser(network: Any, config: VictimConfig) -> torch.optim.AdamW:
+    tables = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
+    decayed: list[nn.Parameter] = []
+    spared: list[nn.Parameter] = []
+    for weights in network.parameters():
+        (decayed if weights.ndim > 1 and id(weights) not in tables else spared).append(weights)
+    return torch.optim.AdamW(
+        [{"params": decayed, "weight_decay": config.weight_decay}, {"params": spared, "weight_decay": 0.0}],
+        lr=config.rate_for(network.config.get_text_config().hidden_size),
+        fused=network.device.type in ("cpu", "cuda"),
+    )
 
 
 @contextmanager
