@@ -5,6 +5,7 @@ is trained afresh for 1, 2, 3... epochs, and the first whole training that gets 
 """
 
 import os
+from itertools import product
 from typing import Any
 
 import torch
@@ -17,9 +18,9 @@ from carakit.data.rows import sample
 SAME_TEXT = {"min_count": 1, "max_length": 25}
 
 
-def run(size: str, epochs: int, dataset: str, count: int) -> dict[str, Any]:
-    if size == "paper":
-        os.environ["CARAKIT_PRECISION"] = "fp32"
+def run(size: str, epochs: int, dataset: str, count: int, precision: str | None = None) -> dict[str, Any]:
+    if precision:
+        os.environ["CARAKIT_PRECISION"] = precision
     data = ck.load(dataset)
     rows = sample(data["train"], count)
     ck.train_cara(sample(rows, 64), size=size, epochs=1, **SAME_TEXT)  # nobody is timed on imports
@@ -54,8 +55,15 @@ def flops_an_iteration(cara: ck.Cara, rows: Any, iterations: int = 8) -> float:
 
 
 def main() -> None:
-    given = parser(__doc__, rows=12_000).parse_args()
-    peer = isolated(run, "paper", 3, given.dataset, given.rows)
+    arguments = parser(__doc__, rows=12_000)
+    arguments.add_argument("--precisions", action="store_true", help="time an epoch of each size in fp32 and in bf16")
+    given = arguments.parse_args()
+    if given.precisions:
+        for size, precision in product(("small", "paper"), ("fp32", "bf16")):
+            found = isolated(run, size, 1, given.dataset, given.rows, precision)
+            print(f"{size} in {precision}: {found['seconds']:.1f} s, held-out loss {found['held-out loss']:.2f}")
+        return
+    peer = isolated(run, "paper", 3, given.dataset, given.rows, "fp32")
     for epochs in range(1, 11):
         ours = isolated(run, "small", epochs, given.dataset, given.rows)
         if ours["held-out loss"] <= peer["held-out loss"]:

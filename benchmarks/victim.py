@@ -66,12 +66,14 @@ def main() -> None:
     arguments.add_argument("--model", default=MINILM, help="a BERT or a RoBERTa")
     arguments.add_argument("--seeds", type=int, default=3, help="runs of each contender")
     arguments.add_argument("--scored", type=int, help="most held-out rows to score")
+    arguments.add_argument("--tuned-only", action="store_true", help="leave out the slow, default Trainer")
     given = arguments.parse_args()
     grouped = f"Trainer, length grouping, {'bf16' if Device.pick().bf16 else 'fp32'}"
+    peers = [grouped] if given.tuned_only else ["Trainer, defaults", grouped]
     runs = [
         isolated(run, contender, given.dataset, given.rows, given.scored, given.model, seed)
         for seed in range(given.seeds)
-        for contender in ("carakit", "Trainer, defaults", grouped)
+        for contender in ("carakit", *peers)
     ]
     report(f"{given.model}, one epoch of {given.rows} {given.dataset} rows, {given.seeds} seeds", runs)
 
