@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from carakit.cara.batches import Batch
 from carakit.cara.config import CaraConfig
 from carakit.cara.copying import Pointer, Premises, either
+from carakit.cara.softmax import Likelihood
 from carakit.cara.vocabulary import UNKNOWN
 
 Memory = tuple[Tensor, Tensor]
@@ -174,7 +175,7 @@ class Decoder(nn.Module):
             # Under autocast its clusters' results differ in type. Rare words are few, so fp32 costs little.
             with torch.autocast("cuda" if states.is_cuda else "cpu", enabled=False):
                 return self.output(states, targets).output
-        return -F.cross_entropy(self.output(states).float(), targets, reduction="none")
+        return Likelihood.apply(self.output(states), targets)
 
     def _drop(self, words: Tensor) -> Tensor:
         if not (self.training and self.word_dropout):
