@@ -3,8 +3,11 @@
 import torch
 
 
-def clipped_step(optimiser: torch.optim.Optimizer, limit: float) -> None:
-    """Clip the gradients' joint norm to `limit`, step, and drop the gradients. The host never waits."""
+def clipped_step(optimiser: torch.optim.Optimizer, limit: float, reuse: bool = False) -> None:
+    """Clip the gradients' joint norm to `limit`, step, and drop the gradients. The host never waits.
+
+    With `reuse` they are zeroed in place, which is the same only if every step reaches every weight.
+    """
     weights = [p for group in optimiser.param_groups for p in group["params"] if p.grad is not None]
     gradients = [p.grad.reshape(-1) for p in weights]
     if gradients[0].is_cpu:
@@ -18,4 +21,4 @@ def clipped_step(optimiser: torch.optim.Optimizer, limit: float) -> None:
     else:
         torch.nn.utils.clip_grads_with_norm_(weights, limit, norm)
     optimiser.step()
-    optimiser.zero_grad()
+    optimiser.zero_grad(set_to_none=not reuse)

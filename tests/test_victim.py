@@ -56,6 +56,7 @@ def test_a_whole_training_ends_the_same_on_both_paths(tmp_path, uneven):
     folder = toys.save_model(tmp_path, **NO_DROPOUT)
     fast, plain = (ck.train_victim(uneven, folder, fast=fast, learning_rate=1e-3) for fast in (True, False))
     torch.testing.assert_close(toys.weights(fast.model), toys.weights(plain.model), atol=2e-5, rtol=0)
+    assert all(weights.grad is None for weights in fast.model.parameters())  # they would double its memory
 
 
 def test_every_layer_is_trained(victim, bert):

@@ -72,13 +72,15 @@ def train_victim(
                 about += [checksum(validation), patience]
             identity = digest([*about, checksum(rows)]) if checkpoint else ""
             state, epochs = TrainingState(identity, tensors, {"adamw": optimiser}, device.where), config.epochs
+            # A CPU gives dropped gradients' memory back to the system, and would fault it in again at every step.
+            reuse = forward.packed and device.where.type == "cpu"
             for step in resumable(total, "victim", state, checkpoint):
                 factor = (step + 1) / warmup if step < warmup else (total - step) / (total - warmup)
                 for group in optimiser.param_groups:
                     group["lr"] = factor * optimiser.defaults["lr"]
                 batch = tokens.by_length(plan.batch(step))
                 found = backpropagate(forward, tokens, answers, batch)
-                clipped_step(optimiser, config.clip)
+                clipped_step(optimiser, config.clip, reuse)
                 losses[step], by_row[step // plan.per_epoch, device.put(batch)] = found.mean(), found
                 if epoch := plan.ended(step):
                     if not losses[step].isfinite():
@@ -86,6 +88,7 @@ def train_victim(
                     if stopping and stopping.should_stop(epoch):
                         epochs = epoch
                         break
+            optimiser.zero_grad()
             validation_losses = stopping.finish() if stopping else None
     history = losses[: epochs * plan.per_epoch].tolist()
     victim = Victim(network, tokenizer, config, has_pairs(rows), is_normalised(rows), history)
