@@ -33,6 +33,22 @@ def test_the_plan_counts_what_a_run_then_trains(root, trained):
     assert [after[stage] for stage in ("cara", "inscribe", "victims")] == [(1, 0, "0"), (1, 0, "0"), (2, 1, "16")]
 
 
+def test_autonlps_baselines_are_counted(root):
+    toys.edit(
+        root, "autonlp", {"dataset": "sst2", "architectures": ["model"], "augmenters": [], "folds": 3, "epochs": 2}
+    )
+
+    def cost(**baseline):
+        toys.edit(root, "autonlp.baseline", {"name": "model", "batch_size": 1} | baseline)
+        _, cells, steps = counts(root)["autonlp"]
+        return cells, int(steps.replace(",", ""))
+
+    (cells, steps), longer, tuned = cost(), cost(epochs=2), cost(tuned=True)
+    epoch = longer[1] - steps
+    assert epoch > 0
+    assert tuned == (cells + 1, steps + 3 * 2 * epoch)
+
+
 def test_it_names_all_that_is_missing_and_only_notes_what_is_optional(root, monkeypatch, capsys):
     monkeypatch.chdir(root)
     toys.edit(root, "autonlp.dataset", "dpm")

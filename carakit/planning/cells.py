@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from datasets import Dataset
 
-from carakit.autonlp.config import CAPSULE, AutoNLPConfig
+from carakit.autonlp.config import CAPSULE, Architecture, AutoNLPConfig
 from carakit.autonlp.learners import INCLUDED, draw_pool
 from carakit.data.rows import column, has_pairs, label_names, labels, sample, text_columns
 from carakit.data.text import tokenise
@@ -129,30 +129,41 @@ class DatasetPlan:
 
 
 def of_autonlp(study: Study, last_run: Study) -> Iterator[Planned]:
-    """A cell for each learner, at its most. Which of them go on depends on scores, so all count as done or none."""
+    """A cell for each learner and baseline, at its most. Scores decide which go on, so all count as done or none."""
     params, ran = study.params.autonlp, last_run.figures / "manifest.json"
     same = ran.exists() and read_json(ran)["settings"]["autonlp"] == params.model_dump(mode="json", exclude_unset=True)
     done = same and params.dataset is not None and bool(study.store.units("prediction"))
-    for efforts in pool(study, params, autonlp.splits(study)["train"]):
+    rows, how = autonlp.splits(study)["train"], params.baseline
+    plain = replace(_learning(study, how, how.factor, rows), epochs=how.epochs, kept=True)
+    baselines = [[plain], [_validated(plain, params.folds, params.epochs, rows)]] if how.tuned else [[plain]]
+    for efforts in (*pool(study, params, rows), *baselines):
         yield Planned("autonlp", done and study.params.runs.reuse != "none", efforts)
 
 
 def pool(study: Study, config: AutoNLPConfig, rows: Dataset) -> Iterator[list[Effort]]:
     """Each learner's screening and, for as many as become finalists, its folds and its last training."""
-    counts, tokens = np.bincount(labels(rows)), _tokens(rows)
     for number, learner in enumerate(draw_pool(config, [], 0)[1:]):
         how = learner.architecture
-        network = _CAPSULE if how.name == CAPSULE else transformer(study.model_source(how.name))
-        smallest = counts[counts > 0].min()
-        size = int(len(rows) - counts.max() + max(smallest, counts.max() / learner.factor))
-        size += int(INCLUDED * len(config.augmenters) * smallest)
-        own = Effort(network, min(tokens, how.max_length), batch=how.batch_size)
-        epochs = min(config.epochs, how.epochs or config.epochs)
-        full = replace(
-            own, trained=size * config.folds, epochs=epochs, read=len(rows) * epochs, kept=number < config.keep
+        own = _learning(study, how, learner.factor, rows, len(config.augmenters))
+        full = _validated(own, config.folds, min(config.epochs, how.epochs or config.epochs), rows)
+        screening = replace(
+            own, trained=min(own.trained, config.screen_rows), read=min(len(rows), 2 * config.screen_rows)
         )
-        screening = replace(own, trained=min(size, config.screen_rows), read=min(len(rows), 2 * config.screen_rows))
-        yield [screening, *[full] * (number < config.finalists)]
+        yield [screening, *[replace(full, kept=number < config.keep)] * (number < config.finalists)]
+
+
+def _learning(study: Study, how: Architecture, factor: float, rows: Dataset, augmenters: int = 0) -> Effort:
+    """An epoch of the rows, once their largest class is thinned and their smallest augmented."""
+    counts = np.bincount(labels(rows))
+    smallest = counts[counts > 0].min()
+    size = int(len(rows) - counts.max() + max(smallest, counts.max() / factor)) + int(INCLUDED * augmenters * smallest)
+    network = _CAPSULE if how.name == CAPSULE else transformer(study.model_source(how.name))
+    return Effort(network, min(_tokens(rows), how.max_length), trained=size, batch=how.batch_size)
+
+
+def _validated(own: Effort, folds: int, epochs: int, rows: Dataset) -> Effort:
+    """The folds, each short of one part of the rows, and a last training on them all."""
+    return replace(own, trained=own.trained * folds, epochs=epochs, read=len(rows) * epochs)
 
 
 def _tokens(rows: Dataset) -> float:
