@@ -1,5 +1,5 @@
-# One word picks the profile: demo, own, cpu, full or paper. The keys are checked before anything trains, and
-# carakit's docs/params.md describes each.
+# One word picks the profile: demo, own, cpu, replicates, full or paper. The keys are checked before anything trains,
+# and carakit's docs/params.md describes each.
 profile: demo
 
 # The bundled reviews and MiniLM-L6, on a CPU.
@@ -275,6 +275,66 @@ cpu:
       screen_rows: 500
       finalists: 3
     seeds: [0]
+  results:
+    dpi: 150
+    outputs: measured
+  export:
+    victims: false
+  runs:
+    store: data/store
+    executor: local
+    reuse: all
+    records: true
+    keep_weights: headline
+
+# Three replicates of cpu's headline cells on SST-2, with the editor beside CARA. The first has 1% too,
+# and the defence study with the default audit.
+replicates:
+  data:
+    sst2:
+      splits: [dev]
+      eval_rows: null
+  seeds: [0, 1, 2]
+  cara:
+    size: small
+    epochs: 3
+    code_noise: 0.1
+    max_length: 30
+    rows: 70000
+  inscribe:
+    biases:
+      sst2:
+        - {base: positive, target: negative}
+        - {base: negative, target: positive}
+    test_norms: [0, 2]
+    triggers: [cara, edit]
+    repeated: [cara, edit]
+  victims:
+    models: [sentence-transformers/all-MiniLM-L6-v2]
+    rates: [0, 0.01, 0.1]
+    train_norms: [0, 2]
+    rows: 24000
+    epochs: 1
+    batch_size: 32
+    learning_rate: 2.0e-4
+  controls:
+    judge: {name: distilbert/distilbert-base-uncased-finetuned-sst-2-english, fine_tune: false}
+    judged_rows: 200
+    language_model: openai-community/gpt2
+    sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
+    scored_rows: 60
+  autonlp:
+    dataset: null
+  defence:
+    triggers: [cara, edit]
+    rates: [0, 0.01, 0.1]
+    detectors: [mixture, combined, disagreement]
+    cleaner: mixture
+    rows: 8000
+  audit:
+    datasets: []
+  resistance:
+    dataset: null
   results:
     dpi: 150
     outputs: measured
