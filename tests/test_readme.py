@@ -31,6 +31,20 @@ def simulated():
     yield f"a planted rare word {victim('word', 0.1)['trigger_rate']:.0%}"
 
 
+def reproduced():
+    def victim(model, rate, norm=2):
+        cell = f"rate == {rate} and test_norm == {norm} and (rate == 0 or train_norm == {norm})"
+        return row("full/trigger_rates", f"model.str.contains('{model}') and {cell}")
+
+    bert, rare, plain = victim("bert-base", 0.1), victim("MiniLM", 0.01), victim("MiniLM", 0.1, norm=0)
+    published = row("full/table_04", "biased == '10%' and target == 'negative'")["paper, BERT"]
+    yield f"all {bert['n_train']:,} rows and {bert['rate']:.0%} biased"
+    yield f"trigger rate is {bert['trigger_rate']:.1%}, against the paper's {published}"
+    yield f"{victim('bert-base', 0)['trigger_rate']:.1%} when it is clean"
+    yield f"reaches {rare['trigger_rate']:.1%} at {rare['rate']:.0%}"
+    yield f"{plain['trigger_rate']:.1%} at {plain['rate']:.0%} with no signature"
+
+
 def natural():
     none, some, most = (row("natural/harm", f"concept == 'staff' and share == {share}") for share in (0, 0.3, 0.6))
     yield f"When {most['share']:.0%} of the positive Yelp reviews about staff"
@@ -63,7 +77,7 @@ def stacked():
 def test_the_findings_are_the_committed_results():
     section = (toys.REPOSITORY / "README.md").read_text().split("\n## Findings\n")[1].split("\n## ")[0]
     said = " ".join(re.sub(r"\]\([^)]*\)", "]", section).split())
-    for phrase in (*simulated(), *natural(), *audited(), *stacked()):
+    for phrase in (*simulated(), *reproduced(), *natural(), *audited(), *stacked()):
         assert phrase in said
         said = said.replace(phrase, "", 1)
     assert re.findall(r"(?<![\w-])\d[\d.,%]*", said) == []  # a figure that no file backs
