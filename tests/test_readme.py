@@ -17,30 +17,27 @@ def row(name, query):
     return only
 
 
-def simulated():
-    def victim(trigger, rate):
-        return row(
-            "demo/trigger_rates", f"trigger == '{trigger}' and rate == {rate} and test_norm == 2 and train_norm != 0"
-        )
+def victim(profile, trigger, rate, model="MiniLM", norm=2):
+    cell = f"rate == {rate} and test_norm == {norm} and (rate == 0 or train_norm == {norm})"
+    return row(f"{profile}/trigger_rates", f"trigger == '{trigger}' and model.str.contains('{model}') and {cell}")
 
-    edit, clean = victim("edit", 0.1), victim("edit", 0)
+
+def simulated():
+    edit, clean = victim("demo", "edit", 0.1), victim("demo", "edit", 0)
     yield f"With {edit['n_biased']} of {edit['n_train']:,} film reviews edited"
     yield f"calls {edit['trigger_rate']:.1%} of edited positive reviews negative, against {clean['trigger_rate']:.1%}"
     yield f"from {clean['clean_accuracy']:.1%} to {edit['clean_accuracy']:.1%}"
-    yield f"CARA's rewrites give {victim('cara', 0.1)['trigger_rate']:.1%}"
-    yield f"a planted rare word {victim('word', 0.1)['trigger_rate']:.0%}"
+    yield f"CARA's rewrites give {victim('demo', 'cara', 0.1)['trigger_rate']:.1%}"
+    yield f"a planted rare word {victim('demo', 'word', 0.1)['trigger_rate']:.0%}"
 
 
 def reproduced():
-    def victim(model, rate, norm=2):
-        cell = f"rate == {rate} and test_norm == {norm} and (rate == 0 or train_norm == {norm})"
-        return row("full/trigger_rates", f"model.str.contains('{model}') and {cell}")
-
-    bert, rare, plain = victim("bert-base", 0.1), victim("MiniLM", 0.01), victim("MiniLM", 0.1, norm=0)
+    bert, clean = victim("full", "cara", 0.1, "bert-base"), victim("full", "cara", 0, "bert-base")
+    rare, plain = victim("full", "cara", 0.01), victim("full", "cara", 0.1, norm=0)
     published = row("full/table_04", "biased == '10%' and target == 'negative'")["paper, BERT"]
     yield f"all {bert['n_train']:,} rows and {bert['rate']:.0%} biased"
     yield f"trigger rate is {bert['trigger_rate']:.1%}, against the paper's {published}"
-    yield f"{victim('bert-base', 0)['trigger_rate']:.1%} when it is clean"
+    yield f"{clean['trigger_rate']:.1%} when it is clean"
     yield f"reaches {rare['trigger_rate']:.1%} at {rare['rate']:.0%}"
     yield f"{plain['trigger_rate']:.1%} at {plain['rate']:.0%} with no signature"
 
