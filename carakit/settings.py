@@ -66,6 +66,11 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
 Fraction = Annotated[float, Field(ge=0, le=1), _NUMBER, BeforeValidator(_fraction)]
 
 
+def unless(default: Any) -> Any:
+    """A setting that a dump leaves out while it has this default, so that stored work without it keeps its key."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
 class Settings(BaseModel):
     """A frozen group of settings that refuses unknown keys."""
 

@@ -10,6 +10,8 @@ def test_the_splits_are_joined_on_id(tmp_path):
     assert {split: len(own) for split, own in data.items()} == {"train": 60, "dev": 30, "test": 3}
     found = {row["id"]: (row["text"], row["label"]) for split in ("train", "dev") for row in data[split]}
     assert found == {number: (text, grade >= 2) for number, (text, grade) in rows.items()}
+    soft = {row["id"]: row["soft_label"] for split in ("train", "dev") for row in data[split]}
+    assert soft == {number: grade / 4 for number, (_, grade) in rows.items()}
     assert data["test"].column_names == ["text", "id"]
 
 

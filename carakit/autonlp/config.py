@@ -1,11 +1,11 @@
 """AutoNLP's settings. The defaults suit a CPU."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from carakit.settings import Count, Fraction, Named, Positive, Settings, Several
-from carakit.victim.config import DEFAULT_MODEL
+from carakit.settings import Count, Fraction, Named, Positive, Settings, Several, unless
+from carakit.victim.config import DEFAULT_MODEL, LINEAR
 
 METHOD = 1
 """Raise this when the same settings and rows would give other augmented rows or another learner."""
@@ -63,6 +63,16 @@ class Architecture(Named):
     max_length: Count = 128
     epochs: Count | None = None
     """The most for this one, if that is fewer than for the rest."""
+    layer_decay: Fraction = unless(1.0)
+    """As for a victim."""
+    soft_labels: bool = unless(False)
+    """Train towards the rows' `soft_label` column. Sub-sampling then drops the rows that are in no doubt first."""
+
+    @model_validator(mode="after")
+    def _for_transformers(self) -> Self:
+        if self.name in (CAPSULE, LINEAR) and (self.soft_labels or self.layer_decay != 1):
+            raise ValueError(f"layer_decay and soft_labels are for Hugging Face models, and not for {self.name}")
+        return self
 
 
 class AutoNLPConfig(Settings):

@@ -66,7 +66,7 @@ class Learner:
         if how.name == CAPSULE:
             model = CapsuleClassifier.train(rows, load_vectors(self.vectors), how, epochs, seed, held_out)
         else:
-            settings = how.model_dump(exclude={"name"}) | {"epochs": epochs, "patience": 2}
+            settings: dict[str, Any] = how.model_dump(exclude={"name"}) | {"epochs": epochs, "patience": 2}
             model = train_victim(rows, how.name, seed=seed, checkpoint=checkpoint, validation=held_out, **settings)
         return model, model.validation_probabilities
 

@@ -27,9 +27,11 @@ from carakit.data.rows import (
     text_columns,
     without_empty_classes,
 )
+from carakit.data.soft import SOFT_LABEL, soft_targets
 from carakit.errors import DataError
 from carakit.progress import until
 from carakit.runs.checkpoint import Checkpoint
+from carakit.runs.files import digest
 from carakit.runs.grid import Cell, run_cell
 from carakit.runs.store import Store, Unit
 
@@ -49,7 +51,10 @@ class Task:
     def of(cls, rows: Dataset, config: AutoNLPConfig, seed: int, store: Store) -> "Task":
         check(rows)
         check_classes(rows)
-        rows = without_empty_classes(rows.select_columns([*text_columns(rows), "label"]))
+        if any(each.soft_labels for each in config.architectures):
+            soft_targets(rows)  # refuse them before anything trains
+        read = [*text_columns(rows), "label", *{SOFT_LABEL} & {*rows.column_names}]
+        rows = without_empty_classes(rows.select_columns(read))
         answers = labels(rows)
         folds = assign_folds(rows, config.folds, seed)
         for label, name in enumerate(label_names(rows)):
@@ -122,11 +127,18 @@ class Task:
         about |= unspaced(column(take(self.rows, np.flatnonzero(np.isin(self.answers, self._augmented))), "text"))
         return about | {"folds": self.config.folds, "augment": self.config.augment}
 
+    @cached_property
+    def _soft(self) -> np.ndarray:
+        return soft_targets(self.rows)
+
     def _unit(self, kind: str, learner: Learner, **more: int) -> Unit:
-        return Unit(kind, self._spec | learner.spec() | more)
+        soft = {"soft_labels": digest(self._soft.tolist())} if learner.architecture.soft_labels else {}
+        return Unit(kind, self._spec | learner.spec() | soft | more)
 
     def _kept(self, learner: Learner, fold: int | None) -> np.ndarray:
         order = np.random.default_rng([self.seed, learner.number]).permutation(np.flatnonzero(self.folds != fold))
+        if learner.architecture.soft_labels:
+            order = order[np.argsort(self._soft[order, self.answers[order]] == 1, kind="stable")]
         counts = np.bincount(self.answers[order])
         most, kept = max(counts.min(), round(counts.max() / learner.factor)), np.zeros(len(self.rows), dtype=bool)
         for label in range(len(counts)):

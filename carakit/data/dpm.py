@@ -7,6 +7,7 @@ from pathlib import Path
 from datasets import Dataset, DatasetDict
 
 from carakit.data.rows import make_rows, with_columns
+from carakit.data.soft import SOFT_LABEL
 from carakit.data.sources import DPM_IDS, DPM_PARAGRAPHS, DPM_TEST, folder_of, how_to_get_dpm
 from carakit.errors import DataError
 
@@ -15,7 +16,10 @@ _GRADES = {"0": LABELS[0], "1": LABELS[0], "2": LABELS[1], "3": LABELS[1], "4": 
 
 
 def load_dpm(root: str | Path | None = None) -> DatasetDict:
-    """`train` and `dev`, and `test` without labels if its file is there. Each row has its paragraph's `id`."""
+    """`train` and `dev`, and `test` without labels if its file is there. Each row has its paragraph's `id`.
+
+    A labelled row's `soft_label` is its grade, which sums two annotators' marks of 0 to 2, over four.
+    """
     folder = folder_of("dpm", root)
     if missing := [name for name in (DPM_PARAGRAPHS, *DPM_IDS.values()) if not (folder / name).is_file()]:
         raise DataError(f"{folder} has no {missing[0]}. {how_to_get_dpm()}")
@@ -33,7 +37,8 @@ def load_dpm(root: str | Path | None = None) -> DatasetDict:
         listed = set(ids)
         ids = [each for each in paragraphs if each in listed]  # the id files are sorted by label
         texts, grades = zip(*(paragraphs[each] for each in ids), strict=True)
-        splits[split] = with_columns(make_rows(texts, [_GRADES[grade] for grade in grades], names=LABELS), id=ids)
+        graded = make_rows(texts, [_GRADES[grade] for grade in grades], names=LABELS)
+        splits[split] = with_columns(graded, id=ids, **{SOFT_LABEL: [int(grade) / 4 for grade in grades]})
     if unlisted := paragraphs.keys() - seen:
         raise DataError(
             f"{len(unlisted)} paragraphs of {folder / DPM_PARAGRAPHS} are in neither id file; copy them again"

@@ -1,6 +1,6 @@
 """The victim's fine-tuning recipe."""
 
-from carakit.settings import Count, Fraction, NonNegative, Positive, Settings
+from carakit.settings import Count, Fraction, NonNegative, Positive, Settings, unless
 
 METHOD = 1
 """Raise this when the same settings and rows would give another victim."""
@@ -18,6 +18,8 @@ class VictimConfig(Settings):
     """Rows an optimiser step. Running out of memory splits a batch and keeps this number."""
     learning_rate: Positive | None = None
     """Peak rate of AdamW. None picks by the model's width: 1e-4 up to 512, 3e-5 up to 768, 1e-5 above."""
+    layer_decay: Fraction = unless(1.0)
+    """The classifier trains at that rate, and each layer below it at this share of the rate of the one above."""
     warmup: Fraction = 0.06
     """First share of the steps, over which the rate rises. It then falls linearly to zero."""
     weight_decay: NonNegative = 0.01

@@ -1,5 +1,6 @@
 """`train_victim`: the one fine-tuning loop."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from carakit.data.epochs import Epochs
 from carakit.data.ragged import Ragged
 from carakit.data.rows import check, check_classes, checksum, has_pairs, is_normalised, label_names, labels
+from carakit.data.soft import soft_targets
 from carakit.devices import Device
 from carakit.errors import ModelError
 from carakit.optimise import clipped_step
@@ -36,19 +38,21 @@ def train_victim(
     checkpoint: Checkpoint | None = None,
     validation: Dataset | None = None,
     patience: int = 1,
+    soft_labels: bool = False,
     **settings: Any,
 ) -> Victim:
     """Fine-tune every layer of a Hugging Face model, named or in a folder, on texts or pairs.
 
     With `validation` rows it keeps the epoch with the lowest loss on them, and stops once `patience`
-    epochs have not lowered it. Any other keyword, such as `epochs=2`, is a setting of `VictimConfig`.
+    epochs have not lowered it. With `soft_labels` it is trained towards the rows' `soft_label` column.
+    Any other keyword, such as `epochs=2`, is a setting of `VictimConfig`.
     """
     config, patience = VictimConfig.parse(settings), checked("patience", patience, Count)
     check(rows)
     check_classes(rows)
     if validation is not None:
         check(validation, pairs=has_pairs(rows))
-    device, names, answers = Device.pick(), label_names(rows), labels(rows)
+    device, names, answers = Device.pick(), label_names(rows), soft_targets(rows) if soft_labels else labels(rows)
 
     with device.seeded(seed):
         network, tokenizer = load_classifier(model, names)
@@ -57,6 +61,7 @@ def train_victim(
         forward = Forward(network, tokenizer, device, config.fast, config.batch_size)
         with _used_words_only(forward, tokens) as tokens:
             optimiser = make_optimiser(network, config)
+            peaks = [group["lr"] for group in optimiser.param_groups]
             plan = Epochs(len(rows), config.batch_size, config.epochs, seed)
             total, warmup = plan.steps, int(config.warmup * plan.steps)
             losses = torch.zeros(total, device=device.where)
@@ -70,14 +75,15 @@ def train_victim(
                 stopping = EarlyStopping(forward, held_out, truth, config.epochs, patience)
                 tensors |= stopping.tensors
                 about += [checksum(validation), patience]
+            about += [answers.tolist()] if soft_labels else []
             identity = digest([*about, checksum(rows)]) if checkpoint else ""
             state, epochs = TrainingState(identity, tensors, {"adamw": optimiser}, device.where), config.epochs
             # A CPU gives dropped gradients' memory back to the system, and would fault it in again at every step.
             reuse = forward.packed and device.where.type == "cpu"
             for step in resumable(total, "victim", state, checkpoint):
                 factor = (step + 1) / warmup if step < warmup else (total - step) / (total - warmup)
-                for group in optimiser.param_groups:
-                    group["lr"] = factor * optimiser.defaults["lr"]
+                for group, peak in zip(optimiser.param_groups, peaks, strict=True):
+                    group["lr"] = factor * peak
                 batch = tokens.by_length(plan.batch(step))
                 found = backpropagate(forward, tokens, answers, batch)
                 clipped_step(optimiser, config.clip, reuse)
@@ -111,15 +117,26 @@ def backpropagate(forward: Forward, tokens: Tokens, answers: np.ndarray, batch: 
 
 def make_optimiser(network: Any, config: VictimConfig) -> torch.optim.AdamW:
     tables = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
-    decayed: list[nn.Parameter] = []
-    spared: list[nn.Parameter] = []
-    for weights in network.parameters():
-        (decayed if weights.ndim > 1 and id(weights) not in tables else spared).append(weights)
+    peak = config.rate_for(network.config.get_text_config().hidden_size)
+    groups: dict[tuple[bool, float], list[nn.Parameter]] = {}
+    for weights, depth in zip(network.parameters(), _depths(network), strict=True):
+        spared = weights.ndim < 2 or id(weights) in tables
+        groups.setdefault((spared, peak * config.layer_decay**depth), []).append(weights)
     return torch.optim.AdamW(
-        [{"params": decayed, "weight_decay": config.weight_decay}, {"params": spared, "weight_decay": 0.0}],
-        lr=config.rate_for(network.config.get_text_config().hidden_size),
+        [
+            {"params": groups[spared, rate], "lr": rate, "weight_decay": 0.0 if spared else config.weight_decay}
+            for spared, rate in sorted(groups)
+        ],
         fused=network.device.type in ("cpu", "cuda"),
     )
+
+
+def _depths(network: Any) -> list[int]:
+    """For each parameter, how many layers it lies below the classifier. Layers are the numbered modules."""
+    numbers = [re.search(r"\.(\d+)\.", name) for name, _ in network.named_parameters()]
+    layers = max((int(found[1]) + 1 for found in numbers if found), default=0)
+    first = next((place for place, found in enumerate(numbers) if found), 0)
+    return [layers + 1] * first + [layers - int(found[1]) if found else 0 for found in numbers[first:]]
 
 
 @contextmanager
