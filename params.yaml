@@ -324,7 +324,17 @@ replicates:
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
     scored_rows: 60
   autonlp:
-    dataset: null
+    dataset: dpm
+    architectures:
+      - {name: FacebookAI/roberta-base, learning_rate: 7.0e-5, layer_decay: 0.85, soft_labels: true, epochs: 1}
+    augmenters: [checklist, wordnet, shuffle, duplicate]
+    factors: [1.5]
+    learners: 3
+    screen_rows: 50 # every learner is a finalist
+    finalists: 3
+    folds: 2
+    epochs: 2
+    baseline: {name: FacebookAI/roberta-base, learning_rate: 2.0e-5, factor: 3, tuned: true}
   defence:
     triggers: [cara, edit]
     rates: [0, 0.01, 0.1]
