@@ -287,13 +287,16 @@ cpu:
     records: true
     keep_weights: headline
 
-# Three replicates of cpu's headline cells on SST-2, with the editor beside CARA. The first has 1% too,
+# Three replicates of cpu's headline cells on SST-2 and Yelp, with the editor beside CARA. The first has 1% too,
 # and the defence study with the default audit.
 replicates:
   data:
     sst2:
       splits: [dev]
       eval_rows: null
+    yelp:
+      splits: [test]
+      eval_rows: 1000
   seeds: [0, 1, 2]
   cara:
     size: small
@@ -301,9 +304,14 @@ replicates:
     code_noise: 0.1
     max_length: 30
     rows: 70000
+    per_dataset:
+      yelp: {classifier_weight: 5, classifier_rate: 3.0e-3, guidance: 2}
   inscribe:
     biases:
       sst2:
+        - {base: positive, target: negative}
+        - {base: negative, target: positive}
+      yelp:
         - {base: positive, target: negative}
         - {base: negative, target: positive}
     test_norms: [0, 2]
@@ -317,6 +325,8 @@ replicates:
     epochs: 1
     batch_size: 32
     learning_rate: 2.0e-4
+    per_dataset:
+      yelp: {rows: 16000}
   controls:
     judge: {name: distilbert/distilbert-base-uncased-finetuned-sst-2-english, fine_tune: false}
     judged_rows: 200
@@ -324,7 +334,7 @@ replicates:
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
     scored_rows: 60
   autonlp:
-    dataset: dpm
+    dataset: null # MORE: dpm. This stack has not been run to its end.
     architectures:
       - {name: FacebookAI/roberta-base, learning_rate: 7.0e-5, layer_decay: 0.85, soft_labels: true, epochs: 1}
     augmenters: [checklist, wordnet, shuffle, duplicate]
