@@ -16,7 +16,7 @@ from carakit.runs.code import fingerprint
 from carakit.runs.notebook import Notebook
 from carakit.study import defence, victims, works
 from carakit.study.check import write_fingerprints
-from carakit.study.show.measured import where
+from carakit.study.show.measured import pooled, where, wilson
 from carakit.study.study import Study
 
 TRIGGER = """TAIL = " no kidding"
@@ -153,9 +153,22 @@ def test_each_seed_is_a_replicate_with_its_own_cara(root, trained):
     own = where(rates, rate=0.1, test_norm=0).trigger_rate
     mean = where(pd.read_csv(root / "figures/tiny/mean_rates.csv"), rate=0.1, test_norm=0).iloc[0]
     interval = np.clip(stats.ttest_1samp(own, 0).confidence_interval(), 0, 1)
+    bounds = where(rates, rate=0.1, test_norm=0)[["trigger_rate_low", "trigger_rate_high"]].mean().tolist()
+    interval = min(interval[0], bounds[0]), max(interval[1], bounds[1])
     assert own.nunique() > 1
     assert [mean.trigger_rate, mean.trigger_rate_low, mean.trigger_rate_high] == pytest.approx([own.mean(), *interval])
     assert "mean of 3 seeds" in found.show("headline").caption
+
+
+@pytest.mark.parametrize(
+    ("rates", "interval"),
+    [([1.0], (0.963, 1)), ([1.0] * 3, (0.963, 1)), ([0.5] * 3, (0.404, 0.596)), ([0.4, 0.5, 0.6], (0.252, 0.748))],
+)
+def test_seeds_that_agree_keep_the_interval_of_their_test_rows(rates, interval):
+    low, high = wilson(np.array(rates), 100)
+    rows = pd.DataFrame({"cell": "one", "rate": rates, "rate_low": low, "rate_high": high})
+    mean = pooled(rows, ["cell"], rate="rate").iloc[0]
+    assert (mean.rate_low, mean.rate_high) == pytest.approx(interval, abs=0.001)
 
 
 def test_later_replicates_can_keep_to_the_headline_cells(root):

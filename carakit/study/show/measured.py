@@ -115,7 +115,7 @@ class Measured:
         if rows.empty:
             return f"Not run in profile {self.study.profile}."
         count, models = rows.replicates.max(), ", ".join(map(short, rows.model.unique()))
-        over = "one seed" if count == 1 else f"mean of {count} seeds, with t-intervals over them"
+        over = "one seed" if count == 1 else f"mean of {count} seeds, with intervals over seeds and rows"
         over += ", for the headline cells; the others have one seed" * int(rows.replicates.min() < count)
         parts = [f"Profile {self.study.profile}; {models}; {over}."]
         for name, own in rows.groupby("dataset", sort=False):
@@ -137,15 +137,16 @@ class Measured:
 def pooled(rows: pd.DataFrame, keys: list[str], **measures: str) -> pd.DataFrame:
     """The mean of the rows that share `keys`, which are replicates. `measures` maps a column to its interval's stem.
 
-    One replicate keeps its own interval, over its test rows. Several get a 95% t-interval over their values.
+    One replicate keeps its own interval, over its test rows. Several get a 95% t-interval over their values. They share
+    their test rows, so that is widened to their mean interval: seeds that agree are still tested on few rows.
     """
     groups = rows.groupby(keys, dropna=False, sort=False)
     means = groups.mean(numeric_only=True).assign(replicates=groups.size())
     for name, stem in measures.items():
         means[f"{stem}_sd"] = groups[name].std()
         half = stats.t.ppf(0.975, means.replicates - 1) * means[f"{stem}_sd"] / np.sqrt(means.replicates)
-        for end, sign in (("low", -1), ("high", 1)):
-            means[f"{stem}_{end}"] = (means[name] + sign * half).clip(0, 1).fillna(means[f"{stem}_{end}"])
+        for end, sign, outer in (("low", -1, np.fmin), ("high", 1, np.fmax)):
+            means[f"{stem}_{end}"] = outer((means[name] + sign * half).clip(0, 1), means[f"{stem}_{end}"])
     counts = [name for name in ("n", "n_eval", "n_judged", "n_scored", "n_probed") if name in means]
     return means.assign(**{name: means[name].round().astype(int) for name in counts}).reset_index()
 
