@@ -42,10 +42,15 @@ def runs(text: str) -> set[tuple[str, ...]]:
     return {tuple(words[start : start + 4]) for start in range(len(words) - 3)}
 
 
+def judge_for(name: str, rows: Dataset) -> ck.Victim:
+    """A model that was already trained for these rows' classes."""
+    network, tokenizer = load_classifier(name, label_names(rows), trained=True)
+    return ck.Victim(network, tokenizer, ck.VictimConfig(), has_pairs(rows), False, [])
+
+
 def measure(name: str, rows: int, tested: int, seed: int) -> list[dict[str, Any]]:
     (train, held), (judge_name, *classes), found = split(name, rows), DATASETS[name], []
-    network, tokenizer = load_classifier(judge_name, label_names(train), trained=True)
-    judge = ck.Victim(network, tokenizer, ck.VictimConfig(), has_pairs(train), False, [])
+    judge = judge_for(judge_name, train)
     fluency, meaning = LanguageModel("openai-community/gpt2"), SentenceEncoder(DEFAULT_MODEL)
     editor, clean = ck.train_editor(train, seed=seed), ck.train_victim(train, seed=seed, **RECIPE)
     for base, target in (classes, classes[::-1]):
