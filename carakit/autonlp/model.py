@@ -29,7 +29,7 @@ from carakit.runs.store import Store
 from carakit.settings import Positive, Seed, checked
 from carakit.victim.classifier import Classifier
 
-FORMAT = 1
+FORMAT = 2
 _GRACE = 1.1  # the chosen learners' last training may run this far past the limit
 
 
