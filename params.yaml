@@ -334,7 +334,7 @@ replicates:
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
     scored_rows: 60
   autonlp:
-    dataset: null # MORE: dpm. This stack has not been run to its end.
+    dataset: dpm
     architectures:
       - {name: FacebookAI/roberta-base, learning_rate: 7.0e-5, layer_decay: 0.85, soft_labels: true, epochs: 1}
     augmenters: [checklist, wordnet, shuffle, duplicate]
