@@ -288,7 +288,7 @@ cpu:
     keep_weights: headline
 
 # Three replicates of cpu's headline cells on SST-2 and Yelp, with the editor beside CARA. The first has 1% too,
-# and the defence study with the default audit.
+# and the defence study with the default audit. AutoNLP is a second, smaller stack, beside a tuned baseline.
 replicates:
   data:
     sst2:
