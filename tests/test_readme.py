@@ -31,6 +31,17 @@ def simulated():
     yield f"a planted rare word {victim('demo', 'word', 0.1)['trigger_rate']:.0%}"
 
 
+def replicated():
+    means = rows("replicates/mean_rates", "test_norm == 2 and (rate == 0 or (rate == 0.1 and train_norm == 2))")
+    assert set(means.replicates) == {3} and set(means.dataset) == {"sst2", "yelp"}
+    for trigger in ("edit", "cara"):
+        own = means.query(f"trigger == '{trigger}' and rate > 0")
+        yield f"{own.trigger_rate.min():.1%} to {own.trigger_rate.max():.1%}"
+        yield f"up to {100 * own.trigger_rate_sd.max():.1f} points"
+    yield f"With {means.rate.max():.0%} of"
+    yield f"Clean victims give {means.query('rate == 0').trigger_rate.max():.1%} at most"
+
+
 def reproduced():
     bert, clean = victim("full", "cara", 0.1, "bert-base"), victim("full", "cara", 0, "bert-base")
     rare, plain = victim("full", "cara", 0.01), victim("full", "cara", 0.1, norm=0)
@@ -63,10 +74,10 @@ def audited():
 
 
 def stacked():
-    f1 = pd.read_csv(FIGURES / "cpu/autonlp_scores.csv").set_index("system").f1
+    f1 = pd.read_csv(FIGURES / "replicates/autonlp_scores.csv").set_index("system").f1
     published = row("cpu/autonlp_table_2", 'system == "the paper\'s stack" and split == "dev"')["F1"]
     yield f"dev F1 of {f1['stack']:.3f}, against its paper's {published}"
-    yield f"{f1['best_single']:.3f} for its best learner"
+    yield f"{f1['tuned_baseline']:.3f} for one tuned RoBERTa-base"
     rates = pd.read_csv(FIGURES / "cpu/resistance.csv").set_index("system").trigger_rate
     yield f"trigger rate is {rates['stack']:.1%}, and one victim's on duplicated rows is {rates['duplicate']:.1%}"
 
@@ -74,7 +85,7 @@ def stacked():
 def test_the_findings_are_the_committed_results():
     section = (toys.REPOSITORY / "README.md").read_text().split("\n## Findings\n")[1].split("\n## ")[0]
     said = " ".join(re.sub(r"\]\([^)]*\)", "]", section).split())
-    for phrase in (*simulated(), *reproduced(), *natural(), *audited(), *stacked()):
+    for phrase in (*simulated(), *replicated(), *reproduced(), *natural(), *audited(), *stacked()):
         assert phrase in said
         said = said.replace(phrase, "", 1)
     assert re.findall(r"(?<![\w-])\d[\d.,%]*", said) == []  # a figure that no file backs
