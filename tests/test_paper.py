@@ -1,6 +1,7 @@
 """Every stage of the shipped `paper` profile, with tiny random models under the real ones' names."""
 
 import shutil
+from dataclasses import replace
 from typing import get_args
 
 import pandas as pd
@@ -11,6 +12,7 @@ from ruamel.yaml import YAML
 import carakit as ck
 from carakit.defence.config import DetectorName
 from carakit.study import controls, data, victims
+from carakit.study.params import Inscribing
 from carakit.study.show.measured import Measured, where
 from carakit.study.study import Study
 
@@ -92,6 +94,19 @@ def test_a_tables_cell_is_its_own_models_or_says_not_run(found):
     assert texts == [[], [], ["not run"]]
 
 
+def test_a_dataset_with_another_lead_says_so_and_keeps_the_papers_trigger_beside_it(found):
+    params = found.study.params
+    own = params.inscribe.model_copy(update={"per_dataset": {"mnli": Inscribing(lead="cara_random")}})
+    led = Measured(replace(found.study, params=params.model_copy(update={"inscribe": own})), found.tables)
+    before, after = found.show("paper_tables"), led.show("paper_tables")
+    for column, was in (("roberta-base, cara", "roberta-base"), ("bert-base-uncased, checked",) * 2):
+        assert after[6].cells[column].tolist() == before[6].cells[was].tolist()
+    assert ["cara_random, which is not the paper's" in after[n].caption for n in (2, 3, 6, 7)] == [0, 1, 1, 0]
+    assert "tested on cara, or cara_random for mnli." in " ".join(
+        led.show("trigger_rates_plot").get_supxlabel().split()
+    )
+
+
 def test_the_controls_cover_every_dataset_and_target(found):
     first = where(found.tables["trigger_rates"], model="google-bert/bert-base-uncased")
     kinds = first.fillna({"train_norm": -1}).groupby(["trigger", "train_norm"]).size()
@@ -150,6 +165,22 @@ def test_a_dataset_can_go_without_the_control_victims(root):
     toys.edit(root, "inscribe.per_dataset", {"sst2": {"triggers": ["cara"]}})
     toys.edit(root, "victims.per_dataset", {"sst2": {"train_norms": [2]}})
     assert cells() == {("cara", 2): every["cara", 2]}
+
+
+def test_the_lead_can_be_named_and_takes_the_rates_and_the_control(root):
+    toys.edit(root, "inscribe.triggers", ["cara", "edit"])
+    toys.edit(root, "inscribe.editor", {"trial_rows": 4})
+    toys.edit(root, "victims.rates", [0.05, 0.1])
+    toys.edit(root, "victims.train_norms", [0, 2])
+    toys.edit(root, "inscribe.per_dataset", {"sst2": {"lead": "word"}})
+    with pytest.raises(ck.SettingsError, match="lead: word is not one of sst2's triggers: cara, edit"):
+        Study.open(root=root)
+    toys.edit(root, "inscribe.per_dataset", {"sst2": {"lead": "edit"}})
+    found = toys.run_study(root)
+    cells = set(found.tables["trigger_rates"].query("rate > 0").set_index(["trigger", "rate", "train_norm"]).index)
+    assert cells == {("edit", 0.05, 2), ("edit", 0.1, 2), ("edit", 0.1, 0), ("cara", 0.1, 2)}
+    assert found.show("headline").cells["biased with"].tolist() == ["edit", "no signature", "cara"]
+    assert victims.headline(found.study, "sst2").inscriptions[0].trigger == "edit"
 
 
 def test_examples_of_a_dataset_that_the_profile_lacks_say_not_run(root):

@@ -127,6 +127,11 @@ def _mismatches(params: Profile) -> Problems:
             if params.lead(name) not in params.inscribe.on(name).of(bias):
                 yield f"inscribe.biases.{name}[{number}].concept", f"the trigger {params.lead(name)} needs this key"
         judge, inscribing = params.controls.on(name).judge.name, params.inscribe.on(name)
+        if inscribing.lead not in (None, *inscribing.triggers):
+            yield (
+                "inscribe.lead",
+                f"{inscribing.lead} is not one of {name}'s triggers: {', '.join(inscribing.triggers)}",
+            )
         if "cara_checked" in inscribing.triggers and judge == inscribing.filter.name:
             yield "controls.judge", f"{judge} is also the filter for {name}, and would share its mistakes; use another"
         try:

@@ -142,6 +142,8 @@ class Inscribing(Settings):
     candidates: Count = 16
     confidence: Fraction = 0.7
     triggers: Several[Defined] = ("cara",)
+    lead: Defined | None = None
+    """The one of `triggers` that goes first, whatever the others are."""
     word: Name = "cf"
     sentence: Name = "this was on a tuesday."
     editor: EditorConfig = EditorConfig()
@@ -169,7 +171,8 @@ class InscribeParams(Inscribing):
     per_dataset: dict[str, Inscribing] = Field(default_factory=dict)
 
     def on(self, dataset: str) -> Inscribing:
-        return layered(Inscribing, self, self.per_dataset.get(dataset))
+        own = layered(Inscribing, self, self.per_dataset.get(dataset))
+        return own.model_copy(update={"triggers": tuple(sorted(own.triggers, key=lambda name: name != own.lead))})
 
 
 class GridRun(VictimRun):
