@@ -1,6 +1,7 @@
 """The shipped `own` profile on a small file, with a concept: relabelled rows and the editor, and no CARA."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import datasets
@@ -72,6 +73,14 @@ def test_rows_with_the_concept_are_set_aside_and_never_trained_on(found):
     assert any(
         "too few for a firm answer" in line for line in cautions.before_training(victims.planned(study, "my_data"))
     )
+
+
+def test_setting_rows_aside_leaves_the_demos_training_file_official(tmp_path):
+    shutil.copy(toys.REPOSITORY / "params.yaml", tmp_path)
+    data.prepare(study := Study.open("demo", root=tmp_path))
+    train = data.described(study)["reviews"]["train"]
+    assert 0 < train["reserved"] < len(data.rows(study, "reviews", "reserved"))  # some came from the rest of dev
+    assert train["rows"] + train["reserved"] == train["official_rows"]
 
 
 @pytest.mark.parametrize(("distinct", "held"), [(30, 30), (400, 100)])

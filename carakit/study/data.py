@@ -49,7 +49,7 @@ def prepare(study: Study, loaded_splits: Callable[..., DatasetDict] | None = Non
             origins = {s: ", ".join(Path(path).name for path in paths) for s, paths in params.files().items()}
             (folder / name).mkdir(parents=True)
             if (biases := study.params.natural(name)) and (first := splits.get(params.splits[0])):
-                source = splits["train"].info.description
+                source, before = splits["train"].info.description, len(splits["train"])
                 splits["train"], more = reserved(splits["train"], first, params.eval_rows, biases)
                 splits["train"].info.description = source
                 write_rows(more, folder / name / f"{_RESERVED}.parquet")
@@ -71,7 +71,8 @@ def prepare(study: Study, loaded_splits: Callable[..., DatasetDict] | None = Non
                     "most_words": max(len(text.split()) for text in column(used, "text")),
                 }
             if biases:
-                about[name]["train"] |= {_RESERVED: len(more), f"{_RESERVED}_sha256": checksum(more)}
+                moved = before - len(splits["train"])  # the others in `more` were held out already
+                about[name]["train"] |= {_RESERVED: moved, f"{_RESERVED}_sha256": checksum(more)}
         write_json(folder / "splits.json", about)
     return pd.DataFrame({(name, split): row for name in about for split, row in about[name].items()}).T
 
