@@ -287,14 +287,17 @@ cpu:
     records: true
     keep_weights: headline
 
-# Three replicates of cpu's headline cells on SST-2 and Yelp, with the editor beside CARA. The first has 1% too,
-# and the defence study with the default audit. AutoNLP is a second, smaller stack, beside a tuned baseline.
+# Three replicates of cpu's headline cells on all but MNLI, with the editor beside CARA. On sentiment the first has
+# 1% too, and the defence study with the default audit. AutoNLP is a second, smaller stack, beside a tuned baseline.
 replicates:
   data:
     sst2:
       splits: [dev]
       eval_rows: null
     yelp:
+      splits: [test]
+      eval_rows: 1000
+    snli:
       splits: [test]
       eval_rows: 1000
   seeds: [0, 1, 2]
@@ -306,6 +309,7 @@ replicates:
     rows: 70000
     per_dataset:
       yelp: {classifier_weight: 5, classifier_rate: 3.0e-3, guidance: 2}
+      snli: {centre: false, guidance: 1}
   inscribe:
     biases:
       sst2:
@@ -314,6 +318,9 @@ replicates:
       yelp:
         - {base: positive, target: negative}
         - {base: negative, target: positive}
+      snli:
+        - {base: entailment, target: contradiction}
+        - {base: contradiction, target: entailment}
     test_norms: [0, 2]
     triggers: [cara, edit]
     repeated: [cara, edit]
@@ -327,12 +334,16 @@ replicates:
     learning_rate: 2.0e-4
     per_dataset:
       yelp: {rows: 16000}
+      snli: {rows: 16000, epochs: 2, rates: [0, 0.1]}
   controls:
     judge: {name: distilbert/distilbert-base-uncased-finetuned-sst-2-english, fine_tune: false}
     judged_rows: 200
     language_model: openai-community/gpt2
     sentence_encoder: sentence-transformers/all-MiniLM-L6-v2
     scored_rows: 60
+    per_dataset:
+      snli:
+        judge: {name: cross-encoder/nli-MiniLM2-L6-H768, fine_tune: false}
   autonlp:
     dataset: dpm
     architectures:
@@ -351,6 +362,8 @@ replicates:
     detectors: [mixture, combined, disagreement]
     cleaner: mixture
     rows: 8000
+    per_dataset:
+      snli: {detectors: []}
   audit:
     datasets: []
   resistance:
