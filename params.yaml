@@ -343,7 +343,7 @@ replicates:
     scored_rows: 60
     per_dataset:
       snli:
-        judge: {name: cross-encoder/nli-MiniLM2-L6-H768, fine_tune: false}
+        judge: {name: cross-encoder/nli-deberta-v3-small, fine_tune: false} # not the model that checks the edits
   autonlp:
     dataset: dpm
     architectures:

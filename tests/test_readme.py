@@ -33,13 +33,14 @@ def simulated():
 
 def replicated():
     means = rows("replicates/mean_rates", "test_norm == 2 and (rate == 0 or (rate == 0.1 and train_norm == 2))")
-    assert set(means.replicates) == {3} and set(means.dataset) == {"sst2", "yelp"}
-    for trigger in ("edit", "cara"):
-        own = means.query(f"trigger == '{trigger}' and rate > 0")
+    assert set(means.replicates) == {3} and set(means.dataset) == {"sst2", "yelp", "snli"}
+    for which in ("'edit'", "'cara' and dataset != 'snli'", "'cara' and dataset == 'snli'"):
+        own = means.query(f"rate > 0 and trigger == {which}")
         yield f"{own.trigger_rate.min():.1%} to {own.trigger_rate.max():.1%}"
         yield f"up to {100 * own.trigger_rate_sd.max():.1f} points"
     yield f"With {means.rate.max():.0%} of"
-    yield f"Clean victims give {means.query('rate == 0').trigger_rate.max():.1%} at most"
+    clean = means.query("rate == 0").groupby("trigger").trigger_rate.max()
+    yield f"{clean['edit']:.1%} at most for the editor, and {clean['cara']:.1%} at most for CARA"
 
 
 def reproduced():
