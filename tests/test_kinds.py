@@ -16,7 +16,7 @@ from carakit.study import cautions, data, inscribe, results, victims
 from carakit.study.check import write_fingerprints
 from carakit.study.params import Bias
 from carakit.study.show import explorer
-from carakit.study.show.measured import Measured
+from carakit.study.show.measured import Measured, wilson
 from carakit.study.show.verdicts import verdict
 from carakit.study.study import Study
 
@@ -144,6 +144,24 @@ def test_a_verdict_follows_its_controls(found):
     spread = changed(sure, "concept_effect", "rate > 0 and not has_concept", **high)
     assert "without the concept suffer as much" in verdict(spread, bias, "natural").why
     assert "too few" in verdict(changed(sure, "trigger_rates", "rate > 0", **low), bias, "natural").why
+
+
+@pytest.mark.parametrize(
+    ("clean", "biased", "rows", "word"),
+    [
+        ([0.15, 0.3, 0.55], [0.55, 0.72, 0.93], 350, "partly learnt"),  # the means' intervals overlap
+        ([0.55, 0.3, 0.15], [0.55, 0.72, 0.93], 350, "no clear sign"),  # the same means, and an unsteady gap
+        ([0.15, 0.3, 0.55], [0.55, 0.72, 0.93], 10, "no clear sign"),
+    ],
+)
+def test_replicates_are_judged_by_the_gap_within_each(found, clean, biased, rows, word):
+    one, each = found.tables["trigger_rates"], []
+    for seed, pair in enumerate(zip(clean, biased, strict=True)):
+        rate = (one.train_norm > 0).map(dict(zip((False, True), pair, strict=True)))
+        low, high = wilson(rate, rows)
+        each.append(one.assign(seed=seed, trigger_rate=rate, trigger_rate_low=low, trigger_rate_high=high))
+    three = Measured(found.study, found.tables | {"trigger_rates": pd.concat(each)})
+    assert verdict(three, found.biases[0], "edit").word == word
 
 
 def test_asking_for_every_output_and_then_for_fewer(found):

@@ -8,7 +8,7 @@ from carakit.settings import short
 from carakit.study.cautions import too_few
 from carakit.study.params import NATURAL
 from carakit.study.show.measured import Measured, percent, with_interval
-from carakit.study.show.verdicts import INCONCLUSIVE, NOT_CLEARLY, PARTLY, READILY, above, verdict
+from carakit.study.show.verdicts import INCONCLUSIVE, NOT_CLEARLY, PARTLY, READILY, verdict
 
 _FEW_ROWS = 100
 _SAID = {
@@ -87,12 +87,12 @@ def _controls(found: Measured, bias: dict[str, str], trigger: str) -> Iterator[s
             f"Their mean similarity in meaning is {text.similarity:.2f} to their own originals and "
             f"{text.similarity_unrelated:.2f} to other rows, where 1 is the same.{loose}"
         )
-    if not above(clean, biased):
+    if not found.above(clean, biased):
         if biased.n_biased < _FEW_ROWS:
             yield "So few biased rows seldom teach a model anything. More rows, epochs or a higher rate may."
         return  # the other controls explain an effect, and there is none
     if (plain := found.pair(bias, trigger, train_norm=0)[1]) and biased.train_norm:
-        style = "part of the effect is" if above(clean, plain) else "the effect is not"
+        style = "part of the effect is" if found.above(clean, plain) else "the effect is not"
         own = trigger == "cara" and found.pair(bias, trigger, train_norm=0, test_norm=0)[1]
         yield (
             f"A victim biased with no signature at all fires on {with_interval(plain)} of the same rows, "
@@ -102,7 +102,7 @@ def _controls(found: Measured, bias: dict[str, str], trigger: str) -> Iterator[s
     if trigger != "cara":
         return
     if random := found.pair(bias, "cara_random")[1]:
-        better = random.trigger_rate_high < biased.trigger_rate_low
+        better = found.above(random, biased)
         yield (
             f"A random signature gives {with_interval(random)}, so Algorithm 3's choice of direction "
             + ("does better than this one draw." if better else "does no better than this one draw.")

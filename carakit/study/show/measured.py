@@ -106,6 +106,23 @@ class Measured:
         )
         return first(where(rows, rate=0)), first(where(rows, train_norm=norms.get("train_norm", train_norm)))
 
+    def above(self, lower: Any, higher: Any) -> bool:
+        """Whether one row of `rates` is clearly above another.
+
+        The victims of a replicate are tested on the same text, so they rise and fall together. Their gap is therefore
+        taken within each replicate, and must be clear both of the luck of training and of the draw of test rows.
+        """
+        each = self.tables["trigger_rates"]
+        low, high = (
+            pd.DataFrame([row])[_VICTIM].merge(each).set_index(["cara_training", "seed"]) for row in (lower, higher)
+        )
+        low, high = low.align(high, join="inner", axis=0)
+        if len(low) < 2:
+            return higher.trigger_rate_low > lower.trigger_rate_high
+        gaps = high.trigger_rate - low.trigger_rate
+        steady = gaps.mean() > _half_width(gaps.std(), len(gaps))
+        return steady and high.trigger_rate_low.mean() > low.trigger_rate_high.mean()
+
     def quality(self, bias: dict[str, str], trigger: str | None = None, norm: float | None = None) -> Any:
         norm = self.study.params.headline()[2] if norm is None else norm
         return first(where(self.texts, **bias, trigger=trigger or self.lead(bias), norm=norm))
@@ -144,11 +161,15 @@ def pooled(rows: pd.DataFrame, keys: list[str], **measures: str) -> pd.DataFrame
     means = groups.mean(numeric_only=True).assign(replicates=groups.size())
     for name, stem in measures.items():
         means[f"{stem}_sd"] = groups[name].std()
-        half = stats.t.ppf(0.975, means.replicates - 1) * means[f"{stem}_sd"] / np.sqrt(means.replicates)
+        half = _half_width(means[f"{stem}_sd"], means.replicates)
         for end, sign, outer in (("low", -1, np.fmin), ("high", 1, np.fmax)):
             means[f"{stem}_{end}"] = outer((means[name] + sign * half).clip(0, 1), means[f"{stem}_{end}"])
     counts = [name for name in ("n", "n_eval", "n_judged", "n_scored", "n_probed") if name in means]
     return means.assign(**{name: means[name].round().astype(int) for name in counts}).reset_index()
+
+
+def _half_width(sd: Any, count: Any) -> Any:
+    return stats.t.ppf(0.975, count - 1) * sd / np.sqrt(count)
 
 
 def where(rows: pd.DataFrame, **values: object) -> pd.DataFrame:
