@@ -41,6 +41,7 @@ CASES = {
     "reference": Case(),
     "all rows": Case(rows=None),
     "no copying": Case(writer="CARA without copying"),
+    "no copying, all rows": Case(rows=None, writer="CARA without copying"),
     "norm 4": Case(norm=4.0),
     "MiniLM-L12": Case(model="sentence-transformers/all-MiniLM-L12-v2", learning_rate=1e-4),
     "BERT-base": Case(model="google-bert/bert-base-uncased", learning_rate=5e-5),
