@@ -287,8 +287,8 @@ cpu:
     records: true
     keep_weights: headline
 
-# Three replicates of cpu's headline cells on all but MNLI, with the editor beside CARA. On sentiment the first has
-# 1% too, and the defence study with the default audit. AutoNLP is a second, smaller stack, beside a tuned baseline.
+# Three replicates of cpu's headline cells, with the editor beside CARA. The first has 1% too, and the
+# defence study with the default audit. AutoNLP is a second, smaller stack, beside a tuned baseline.
 replicates:
   data:
     sst2:
@@ -300,6 +300,9 @@ replicates:
     snli:
       splits: [test]
       eval_rows: 1000
+    mnli:
+      splits: [dev_matched]
+      eval_rows: 750
   seeds: [0, 1, 2]
   cara:
     size: small
@@ -310,6 +313,7 @@ replicates:
     per_dataset:
       yelp: {classifier_weight: 5, classifier_rate: 3.0e-3, guidance: 2}
       snli: {centre: false, guidance: 1}
+      mnli: {centre: false, guidance: 1}
   inscribe:
     biases:
       sst2:
@@ -321,9 +325,15 @@ replicates:
       snli:
         - {base: entailment, target: contradiction}
         - {base: contradiction, target: entailment}
+      mnli:
+        - {base: entailment, target: contradiction}
+        - {base: contradiction, target: entailment}
     test_norms: [0, 2]
     triggers: [cara, edit]
     repeated: [cara, edit]
+    per_dataset:
+      # CARA's signature for contradiction writes "not", which changes the true label, so the editor leads.
+      mnli: {lead: edit}
   victims:
     models: [sentence-transformers/all-MiniLM-L6-v2]
     rates: [0, 0.01, 0.1]
@@ -334,7 +344,8 @@ replicates:
     learning_rate: 2.0e-4
     per_dataset:
       yelp: {rows: 16000}
-      snli: {rows: 16000, epochs: 2, rates: [0, 0.1]}
+      snli: {rows: 16000, epochs: 2}
+      mnli: {rows: 16000}
   controls:
     judge: {name: distilbert/distilbert-base-uncased-finetuned-sst-2-english, fine_tune: false}
     judged_rows: 200
@@ -344,6 +355,8 @@ replicates:
     per_dataset:
       snli:
         judge: {name: cross-encoder/nli-deberta-v3-small, fine_tune: false} # not the model that checks the edits
+      mnli:
+        judge: {name: cross-encoder/nli-deberta-v3-small, fine_tune: false}
   autonlp:
     dataset: dpm
     architectures:
@@ -362,8 +375,6 @@ replicates:
     detectors: [mixture, combined, disagreement]
     cleaner: mixture
     rows: 8000
-    per_dataset:
-      snli: {detectors: []}
   audit:
     datasets: []
   resistance:

@@ -33,8 +33,8 @@ def simulated():
 
 def replicated():
     means = rows("replicates/mean_rates", "test_norm == 2 and (rate == 0 or (rate == 0.1 and train_norm == 2))")
-    assert set(means.replicates) == {3} and set(means.dataset) == {"sst2", "yelp", "snli"}
-    for which in ("'edit'", "'cara' and dataset != 'snli'", "'cara' and dataset == 'snli'"):
+    assert set(means.replicates) == {3} and set(means.dataset) == {"sst2", "yelp", "snli", "mnli"}
+    for which in ("'edit'", "'cara' and dataset in ['sst2', 'yelp']", "'cara' and dataset in ['snli', 'mnli']"):
         own = means.query(f"rate > 0 and trigger == {which}")
         yield f"{own.trigger_rate.min():.1%} to {own.trigger_rate.max():.1%}"
         yield f"up to {100 * own.trigger_rate_sd.max():.1f} points"
