@@ -56,6 +56,7 @@ Name = Annotated[
 """A label, column or keyword, which Python code may give as a number."""
 _NUMBER = BeforeValidator(_not_a_switch)
 Count = Annotated[int, Field(ge=1), _NUMBER]
+Whole = Annotated[int, Field(ge=0), _NUMBER]
 Rows = Annotated[Count | None, BeforeValidator(lambda given: None if given == "all" else given)]
 """Most rows. None, or "all", is no limit."""
 OwnRows = Annotated[Count | None, BeforeValidator(lambda given: 10**12 if given == "all" else given)]

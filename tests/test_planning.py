@@ -95,11 +95,13 @@ def test_a_rehearsal_runs_every_stage_with_stand_ins_for_what_is_absent(root, tm
     toys.edit(root, "victims.models", ["model", absent])
     toys.edit(root, "defence.detectors", ["combined"])
     toys.edit(root, "autonlp", {"dataset": "sst2", "architectures": ["model"], "augmenters": [], "baseline": "model"})
+    toys.edit(root, "autonlp.extra", [{"name": absent, "frozen_layers": 6}])
     toys.edit(root, "resistance.augmenters", ["shuffle"])
     (note,) = rehearse(Study.open(root=root), tmp_path / "try")
     assert note.startswith(f"{absent} cannot be had")
     found = toys.run_study(tmp_path / "try")
     assert set(found.tables["trigger_rates"].n_train) == {48}
+    assert list(found.tables["autonlp_learners"].state) == ["cross-validated"] * 3
     assert not [
         name
         for name, rows in found.tables.items()

@@ -1,4 +1,4 @@
-"""Soft labels and layer-wise rates, for a victim and for AutoNLP's learners."""
+"""Soft labels, layer-wise rates and frozen layers, for a victim and for AutoNLP's learners."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification
 import carakit as ck
 from carakit.autonlp.augment.rows import augmenter
 from carakit.autonlp.config import Architecture
-from carakit.autonlp.learners import Learner
+from carakit.autonlp.learners import Learner, draw_pool
 from carakit.autonlp.task import Task
 from carakit.data.rows import labels, sample, with_columns
 from carakit.runs.store import Store
@@ -43,6 +43,29 @@ def test_the_schedule_keeps_each_layers_share(hedged, bert):
     assert not any("encoder" in name or "embeddings" in name for name in moved)
 
 
+@pytest.mark.parametrize("fast", [True, False])
+def test_frozen_layers_stay_as_they_were_and_can_be_trained_later(hedged, bert, fast):
+    victim = ck.train_victim(hedged, bert, epochs=1, learning_rate=1e-2, frozen_layers=1, fast=fast)
+    before = dict(load_classifier(bert, victim.labels)[0].named_parameters())
+    still = {name for name, own in victim.model.named_parameters() if torch.equal(own.cpu(), before[name])}
+    assert {name for name in before if "embeddings" in name or "layer.0." in name} <= still
+    assert "bert.encoder.layer.1.output.dense.weight" not in still
+    assert all(weights.requires_grad for weights in victim.model.parameters())
+
+
+def test_more_frozen_layers_than_the_model_has_are_refused(hedged, bert):
+    with pytest.raises(ck.ModelError, match=r"frozen_layers is 3, and .* has only 2 layers"):
+        ck.train_victim(hedged, bert, frozen_layers=3)
+
+
+def test_an_extra_learner_leaves_the_drawn_ones_as_they_were():
+    config, augmenters = ck.AutoNLPConfig(), [augmenter("shuffle"), augmenter("duplicate")]
+    *drawn, extra = draw_pool(config.replace(extra=[{"name": "large", "factor": 3}]), augmenters, 0)
+    assert drawn == draw_pool(config, augmenters, 0)
+    assert extra == Learner(len(drawn), Architecture(name="large"), factor=3)
+    assert "extra" not in config.model_dump()
+
+
 def test_a_victim_learns_the_soft_labels_themselves(hedged, bert):
     victim = ck.train_victim(hedged, bert, soft_labels=True, epochs=8, learning_rate=3e-3)
     found = victim.predict_proba(hedged)[:, 1]
@@ -65,6 +88,8 @@ def test_bad_soft_labels_are_refused_before_anything_trains(values, message):
         ck.train_victim(rows, "never loaded", soft_labels=True)
     with pytest.raises(ck.DataError, match=message):
         ck.AutoNLP(architectures=[{"name": "never loaded", "soft_labels": True}]).fit(rows)
+    with pytest.raises(ck.DataError, match=message):
+        ck.AutoNLP(extra=[{"name": "never loaded", "soft_labels": True}]).fit(rows)
 
 
 def test_soft_labels_need_two_classes_and_a_transformer():
@@ -87,13 +112,14 @@ def test_only_a_learner_that_reads_the_soft_labels_has_them_in_its_key(hedged, b
     soft, plain = (Learner(1, Architecture(name=bert, soft_labels=each)) for each in (True, False))
     assert len({task.final(soft, 1, None).unit.key for task in tasks[:2]}) == 2
     assert len({task.final(plain, 1, None).unit.key for task in tasks}) == 1
-    assert {"soft_labels", "layer_decay"}.isdisjoint([*plain.spec(), *ck.VictimConfig().model_dump()])
+    assert {"soft_labels", "layer_decay", "frozen_layers"}.isdisjoint([*plain.spec(), *ck.VictimConfig().model_dump()])
 
 
 def test_a_stack_of_soft_learners_saves_and_loads(hedged, bert, tmp_path):
     how = {"name": bert, "learning_rate": 3e-3, "soft_labels": True, "layer_decay": 0.9}
-    auto = ck.AutoNLP(None, architectures=[how], augmenters=["shuffle"], learners=1, folds=2, epochs=1).fit(hedged)
-    assert set(auto.leaderboard().state) == {"cross-validated"}
+    pool = {"architectures": [how], "extra": [how | {"frozen_layers": 1, "factor": 2}], "learners": 1}
+    auto = ck.AutoNLP(None, **pool, augmenters=["shuffle"], folds=2, epochs=1).fit(hedged)
+    assert list(auto.leaderboard().state) == ["cross-validated"] * 3
     auto.save(tmp_path / "stack")
     loaded = ck.AutoNLP.load(tmp_path / "stack")
     assert loaded.config == auto.config

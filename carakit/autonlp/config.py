@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from carakit.settings import Count, Fraction, Named, Positive, Settings, Several, unless
+from carakit.settings import Count, Fraction, Named, Positive, Settings, Several, Whole, layered, unless
 from carakit.victim.config import DEFAULT_MODEL, LINEAR
 
 METHOD = 1
@@ -64,15 +64,28 @@ class Architecture(Named):
     epochs: Count | None = None
     """The most for this one, if that is fewer than for the rest."""
     layer_decay: Fraction = unless(1.0)
-    """As for a victim."""
+    frozen_layers: Whole = unless(0)
+    """Both as for a victim."""
     soft_labels: bool = unless(False)
     """Train towards the rows' `soft_label` column. Sub-sampling then drops the rows that are in no doubt first."""
 
     @model_validator(mode="after")
     def _for_transformers(self) -> Self:
-        if self.name in (CAPSULE, LINEAR) and (self.soft_labels or self.layer_decay != 1):
-            raise ValueError(f"layer_decay and soft_labels are for Hugging Face models, and not for {self.name}")
+        if self.name in (CAPSULE, LINEAR) and (self.soft_labels or self.layer_decay != 1 or self.frozen_layers):
+            raise ValueError(
+                f"layer_decay, frozen_layers and soft_labels are for Hugging Face models, and not for {self.name}"
+            )
         return self
+
+
+class Recipe(Architecture):
+    """A learner that is written out and not drawn. It has no augmenters."""
+
+    factor: Annotated[Positive, Field(ge=1)] = 1
+
+    @property
+    def architecture(self) -> Architecture:
+        return layered(Architecture, self)
 
 
 class AutoNLPConfig(Settings):
@@ -86,6 +99,8 @@ class AutoNLPConfig(Settings):
     """A learner keeps one in so many of the largest class's rows, and never fewer than the smallest class has."""
     learners: Count = 16
     """Drawn and screened."""
+    extra: tuple[Recipe, ...] = unless(())
+    """Learners that join the drawn ones, which stay as they were."""
     screen_rows: Count = 500
     """Screening is one epoch on at most this many rows, and a score on at most twice as many."""
     finalists: Count = 8
@@ -95,3 +110,7 @@ class AutoNLPConfig(Settings):
     """The most. Cross-validation chooses the number."""
     keep: Count = 8
     """Learners that mRMR picks for the stack."""
+
+    @property
+    def every_architecture(self) -> tuple[Architecture, ...]:
+        return self.architectures + self.extra

@@ -79,13 +79,18 @@ def load_model(folder: Path, kind: str) -> Model:
 
 
 def draw_pool(config: AutoNLPConfig, augmenters: list[Augmenter], seed: int) -> list[Learner]:
-    """The linear learner, and then the drawn ones. Architectures come in shuffled rounds, so that each has its turn."""
+    """The linear learner, the drawn ones and the extra ones. Architectures are drawn in shuffled rounds."""
+
+    def vectors(architecture: Architecture) -> str:
+        return config.resources.vectors if architecture.name == CAPSULE else ""
+
     draw, pool = np.random.default_rng(seed), [Learner(0, Architecture(name=LINEAR))]
     waiting: list[int] = []
     for number in range(1, config.learners + 1 if config.architectures else 0):
         waiting = waiting or draw.permutation(len(config.architectures)).tolist()
         architecture = config.architectures[waiting.pop()]
         own = tuple(each for each in augmenters if draw.random() < INCLUDED)
-        vectors = config.resources.vectors if architecture.name == CAPSULE else ""
-        pool.append(Learner(number, architecture, own, float(draw.choice(config.factors)), vectors))
+        pool.append(Learner(number, architecture, own, float(draw.choice(config.factors)), vectors(architecture)))
+    for each in config.extra:
+        pool.append(Learner(len(pool), each.architecture, (), each.factor, vectors(each)))
     return pool

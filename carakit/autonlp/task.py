@@ -51,7 +51,7 @@ class Task:
     def of(cls, rows: Dataset, config: AutoNLPConfig, seed: int, store: Store) -> "Task":
         check(rows)
         check_classes(rows)
-        if any(each.soft_labels for each in config.architectures):
+        if any(each.soft_labels for each in config.every_architecture):
             soft_targets(rows)  # refuse them before anything trains
         read = [*text_columns(rows), "label", *{SOFT_LABEL} & {*rows.column_names}]
         rows = without_empty_classes(rows.select_columns(read))

@@ -142,9 +142,10 @@ def of_autonlp(study: Study, last_run: Study) -> Iterator[Planned]:
 
 def pool(study: Study, config: AutoNLPConfig, rows: Dataset) -> Iterator[list[Effort]]:
     """Each learner's screening and, for as many as become finalists, its folds and its last training."""
-    for number, learner in enumerate(draw_pool(config, [], 0)[1:]):
-        how = learner.architecture
-        own = _learning(study, how, learner.factor, rows, len(config.augmenters))
+    learners = draw_pool(config, [], 0)[1:]
+    for number, learner in enumerate(learners):
+        how, drawn = learner.architecture, number < len(learners) - len(config.extra)
+        own = _learning(study, how, learner.factor, rows, len(config.augmenters) * drawn)
         full = _validated(own, config.folds, min(config.epochs, how.epochs or config.epochs), rows)
         screening = replace(
             own, trained=min(own.trained, config.screen_rows), read=min(len(rows), 2 * config.screen_rows)

@@ -70,7 +70,8 @@ def cut(study: Study) -> dict[str, Any]:
         _capped(study, params.controls.judge.model_dump(mode="json", exclude_unset=True)) | rows | {"epochs": 1}
     )
     learners = len(params.autonlp.architectures)
-    own["autonlp"] |= {"rows": _AUTONLP_ROWS, "eval_rows": _AUTONLP_ROWS, "learners": learners, "finalists": learners}
+    own["autonlp"] |= {"rows": _AUTONLP_ROWS, "eval_rows": _AUTONLP_ROWS, "learners": learners}
+    own["autonlp"]["finalists"] = len(params.autonlp.every_architecture)
     own["autonlp"] |= {key: _MOST[key] for key in ("screen_rows", "folds", "epochs", "resamples")}
     own["defence"] |= {"triggers": [params.lead(first)], "rates": [0.1], "detectors": []}
     own["defence"]["per_dataset"] = {first: {"detectors": list(params.defence.detectors or get_args(DetectorName))}}
@@ -94,6 +95,8 @@ def _capped(study: Study, given: Any, key: str = "") -> Any:
         return [0, 0.1]
     if isinstance(given, list):
         return [_capped(study, each, key) for each in given]
+    if key == "frozen_layers":
+        return min(given, 1)  # a stand-in has two
     if key in _MOST:
         return min(given or _MOST[key], _MOST[key])
     is_model = key in ("name", "model") or key.endswith(("_model", "_encoder"))

@@ -10,7 +10,7 @@ import pandas as pd
 from datasets import Dataset
 
 from carakit.autonlp.ablation import augmenter_effects, compared
-from carakit.autonlp.config import CAPSULE, Architecture, AutoNLPConfig
+from carakit.autonlp.config import CAPSULE, AutoNLPConfig
 from carakit.autonlp.learners import Learner
 from carakit.autonlp.search import Search
 from carakit.autonlp.task import from_text, to_text
@@ -65,8 +65,9 @@ def splits(study: Study) -> dict[str, Dataset]:
 def located(study: Study, config: AutoNLPConfig) -> AutoNLPConfig:
     """With every folder and file named from the study's root, wherever a notebook runs."""
     given = config.model_dump()
-    for architecture in (each for each in given["architectures"] if each["name"] != CAPSULE):
-        architecture["name"] = study.model_source(architecture["name"])
+    for architecture in (*given["architectures"], *given.get("extra", ())):
+        if architecture["name"] != CAPSULE:
+            architecture["name"] = study.model_source(architecture["name"])
     for key, value in given["resources"].items():
         if isinstance(value, dict):
             value["model"] = study.model_source(value["model"])
@@ -98,7 +99,7 @@ def run(
         stack = search.stack()
         tables = {"autonlp_learners": search.leaderboard(stack)}
         tables["autonlp_augmenters"] = augmenter_effects(search.entries, params.resamples)
-        tables |= _scored(study, search, *list(rows.items())[1])
+        tables |= scored(study, search, *list(rows.items())[1])
         if "unlabelled" in rows:
             found = stack.combine(_predicted(study, search, _chosen(search, stack.picked), rows["unlabelled"], "test"))
             about["submission"] = "".join(map(str, search.task.scoring.decide(found, stack.threshold)))
@@ -113,12 +114,12 @@ def described(study: Study) -> dict[str, Any]:
     return read_json(study.input("autonlp", "about.json"))
 
 
-def _scored(study: Study, search: Search, split: str, rows: Dataset) -> dict[str, list[dict]]:
+def scored(study: Study, search: Search, split: str, rows: Dataset) -> dict[str, list[dict]]:
     """The stack, the baseline, and the simpler things that could be made of the same learners."""
     params, task, finished = study.params.autonlp, search.task, search.finished
     scoring, truth, every = task.scoring, labels(rows, label_names(task.rows)), list(range(len(finished)))
     plain = params.baseline.replace(name=study.model_source(params.baseline.name))
-    baseline = Learner(_BASELINE, layered(Architecture, plain), factor=plain.factor)
+    baseline = Learner(_BASELINE, plain.architecture, factor=plain.factor)
     *found, of_baseline = _predicted(study, search, [*_chosen(search, every), (baseline, plain.epochs)], rows, split)
     systems = study.work("rival_systems")(search, np.array(found))
     systems["baseline"] = (of_baseline, scoring.likeliest, [])

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from carakit.autonlp.config import Architecture, AugmenterName, AutoNLPConfig
+from carakit.autonlp.config import AugmenterName, AutoNLPConfig, Recipe
 from carakit.settings import Count, Fraction, Name, OwnRows, Positive, Rows, Seed, Settings, Several, layered
 from carakit.victim.config import DEFAULT_MODEL
 
@@ -15,7 +15,7 @@ class Skew(Settings):
     """Rows of that class are dropped, in every split, until they are this share."""
 
 
-class Baseline(Architecture):
+class Baseline(Recipe):
     """One model with no augmenters, which gives the likeliest label."""
 
     epochs: Count = 1

@@ -109,7 +109,7 @@ def of_detectors(reading: Reading, detectors: Sequence[str], pairs: bool) -> lis
 
 
 def _of_pool(study: Study, config: AutoNLPConfig, more: Sequence[str] = ()) -> list[str | None]:
-    own, names = config.resources, [each.name for each in config.architectures]
+    own, names = config.resources, [each.name for each in config.every_architecture]
     source = study.model_source(own.vectors)  # a file of vectors is optional: without it, its users are left out
     vectors = None if is_missing_file(source) or (study.root / source).is_file() else own.vectors
     read: dict[str, list[str | None]] = {

@@ -49,7 +49,7 @@ class System:
             spec["augmenter"] = {self.augmenter.name: self.augmenter.spec()}
         if self.stack:
             pool = draw_pool(self.stack, available(self.stack.augmenters, self.stack.resources)[0], self.trial.seed)
-            plan = self.stack.model_dump(mode="json", exclude={"architectures", "resources"})
+            plan = self.stack.model_dump(mode="json", exclude={"architectures", "extra", "resources"})
             spec["stack"] = plan | {"pool": [learner.spec() for learner in pool]}
             spec["audit"] = auditing.METHOD if self.name == AUDITED else None
         if self.stack or isinstance(self.augmenter, Shuffle):

@@ -1,6 +1,6 @@
 """The victim's fine-tuning recipe."""
 
-from carakit.settings import Count, Fraction, NonNegative, Positive, Settings, unless
+from carakit.settings import Count, Fraction, NonNegative, Positive, Settings, Whole, unless
 
 METHOD = 1
 """Raise this when the same settings and rows would give another victim."""
@@ -20,6 +20,8 @@ class VictimConfig(Settings):
     """Peak rate of AdamW. None picks by the model's width: 1e-4 up to 512, 3e-5 up to 768, 1e-5 above."""
     layer_decay: Fraction = unless(1.0)
     """The classifier trains at that rate, and each layer below it at this share of the rate of the one above."""
+    frozen_layers: Whole = unless(0)
+    """Above 0, the embeddings and this many of the lowest layers are not trained, which spares their backward pass."""
     warmup: Fraction = 0.06
     """First share of the steps, over which the rate rises. It then falls linearly to zero."""
     weight_decay: NonNegative = 0.01

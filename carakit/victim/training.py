@@ -59,7 +59,7 @@ def train_victim(
         network.to(device.where).train()
         tokens = Tokens.of(rows, tokenizer, min(config.max_length, longest_input(network, tokenizer)), validation)
         forward = Forward(network, tokenizer, device, config.fast, config.batch_size)
-        with _used_words_only(forward, tokens) as tokens:
+        with _used_words_only(forward, tokens) as tokens, _frozen(network, config.frozen_layers):
             optimiser = make_optimiser(network, config)
             peaks = [group["lr"] for group in optimiser.param_groups]
             plan = Epochs(len(rows), config.batch_size, config.epochs, seed)
@@ -137,6 +137,21 @@ def _depths(network: Any) -> list[int]:
     layers = max((int(found[1]) + 1 for found in numbers if found), default=0)
     first = next((place for place, found in enumerate(numbers) if found), 0)
     return [layers + 1] * first + [layers - int(found[1]) if found else 0 for found in numbers[first:]]
+
+
+@contextmanager
+def _frozen(network: Any, lowest: int) -> Iterator[None]:
+    depths = _depths(network)
+    layers = max(depths) - 1
+    if lowest and lowest > layers:
+        raise ModelError(f"frozen_layers is {lowest}, and {network.name_or_path} has only {layers} layers")
+    below = zip(network.parameters(), depths, strict=True)
+    held = [weights for weights, depth in below if lowest and depth > layers - lowest and weights.requires_grad]
+    for weights in held:
+        weights.requires_grad_(False)
+    yield
+    for weights in held:
+        weights.requires_grad_(True)
 
 
 @contextmanager
