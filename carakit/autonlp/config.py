@@ -78,10 +78,13 @@ class Architecture(Named):
         return self
 
 
+Factor = Annotated[Positive, Field(ge=1)]
+
+
 class Recipe(Architecture):
     """A learner that is written out and not drawn. It has no augmenters."""
 
-    factor: Annotated[Positive, Field(ge=1)] = 1
+    factor: Factor = 1
 
     @property
     def architecture(self) -> Architecture:
@@ -95,7 +98,7 @@ class AutoNLPConfig(Settings):
     augment: Literal["rare", "all"] = "rare"
     """The classes that are augmented: those with under half the rows of the largest, or else the smallest; or all."""
     resources: Resources = Resources()
-    factors: Several[Annotated[Positive, Field(ge=1)]] = (1, 2, 4, 8)
+    factors: Several[Factor] = (1, 2, 4, 8)
     """A learner keeps one in so many of the largest class's rows, and never fewer than the smallest class has."""
     learners: Count = 16
     """Drawn and screened."""

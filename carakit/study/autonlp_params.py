@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from carakit.autonlp.config import AugmenterName, AutoNLPConfig, Recipe
+from carakit.autonlp.config import AugmenterName, AutoNLPConfig, Factor, Recipe
 from carakit.settings import Count, Fraction, Name, OwnRows, Positive, Rows, Seed, Settings, Several, layered
 from carakit.victim.config import DEFAULT_MODEL
 
@@ -19,7 +19,7 @@ class Baseline(Recipe):
     """One model with no augmenters, which gives the likeliest label."""
 
     epochs: Count = 1
-    factor: Annotated[Positive, Field(ge=1)] = 4
+    factor: Factor = 4
     tuned: bool = False
     """Also score it with its epochs and its threshold chosen by cross-validation, as a learner's are."""
 

@@ -141,12 +141,15 @@ def _depths(network: Any) -> list[int]:
 
 @contextmanager
 def _frozen(network: Any, lowest: int) -> Iterator[None]:
+    if not lowest:
+        yield
+        return
     depths = _depths(network)
     layers = max(depths) - 1
-    if lowest and lowest > layers:
+    if lowest > layers:
         raise ModelError(f"frozen_layers is {lowest}, and {network.name_or_path} has only {layers} layers")
     below = zip(network.parameters(), depths, strict=True)
-    held = [weights for weights, depth in below if lowest and depth > layers - lowest and weights.requires_grad]
+    held = [weights for weights, depth in below if depth > layers - lowest and weights.requires_grad]
     for weights in held:
         weights.requires_grad_(False)
     yield
