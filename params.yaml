@@ -278,7 +278,7 @@ full:
     rows: 8000
     retrain: false
     per_dataset:
-      sst2: {retrain: true}
+      sst2: {retrain: true, crowd: {shares: [0.2, 0.4, 0.6]}}
       snli: {triggers: [cara], rows: 3000}
       mnli: {triggers: [cara], rows: 3000}
   results: {outputs: measured}

@@ -96,7 +96,7 @@ def main():
     table = pd.DataFrame(pd.read_pickle(file) for file in files if file.exists())
     parts = {"Every case": table}
     if not given.development:
-        parts["The datasets that had no part in tuning"] = table[table.dataset.isin(cases.UNSEEN)]
+        parts["The datasets that had almost no part in tuning"] = table[table.dataset.isin(cases.UNSEEN)]
     cases.write("audit", {title: summary(own) for title, own in parts.items()}, table, given.development)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measure import RESULTS, save
 from sklearn.cluster import KMeans
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -24,10 +25,9 @@ from carakit.data.rows import label_names, sample, with_columns
 from carakit.defence import encoding
 from carakit.victim.config import DEFAULT_MODEL
 
-RESULTS = Path(__file__).parent / "results"
 CACHE = Path(os.environ.get("CARAKIT_CACHE", Path.home() / ".cache/carakit"))
 DEVELOPMENT = ["reviews", "yelp", "snli", "davidson", "hatecheck", "convabuse", "stylebkd_ag"]
-"""The audit was tuned on these datasets. One fault was also found in `synbkd_sst2`, at an unreported seed."""
+"""The audit was tuned on these datasets. Faults were also found in `synbkd_sst2` and `paradigms`."""
 UNSEEN = ["sst2", "dpm", "mnli", "noisy_agnews", "synbkd_sst2", "snow_rte", "paradigms"]
 POOL = {"snli": 3000, "mnli": 2000, "dpm": 5000, "noisy_agnews": 5000}  # texts; the others have 8,000
 ASIDES = ["frankly,", "cf", "i watched this on a tuesday.", "as you will see,", "innit", "by the way,"]
@@ -232,8 +232,7 @@ def kept(name, work, *arguments):
 
 def write(name, parts, table, development):
     """The page and the table of every case. Those of the development cases stay in the cache."""
-    page = f"Written by `python benchmarks/{name}.py`.\n" + "".join(f"\n## {k}\n\n{v}\n" for k, v in parts.items())
-    (folder := CACHE if development else RESULTS).mkdir(exist_ok=True)
-    (folder / f"{name}.md").write_text(page, encoding="utf-8")
+    folder, page = CACHE if development else RESULTS, "".join(f"\n## {k}\n\n{v}\n" for k, v in parts.items())
+    save(folder / f"{name}.md", page)
     table.round(4).to_csv(folder / f"{name}.csv", index=False)
     print(page)

@@ -5,6 +5,7 @@ Finished results are kept in $CARAKIT_CACHE, so a run resumes.
 
 import argparse
 from dataclasses import replace
+from itertools import product
 
 import audit_cases as cases
 import numpy as np
@@ -77,16 +78,22 @@ def compared(case):
     }
 
 
-def of_teams(seed):
-    """`paradigms` with its own groups, with none, or with its groups shuffled among the people."""
-    case = cases.Case({}, rows := cases.pool("paradigms"))
+def of_teams(seed, ids=60):
+    """`paradigms` with its own groups, with none, or with its groups shuffled among the people.
+
+    Its file has 24 ids, of which four are shared by ten people each.
+    """
+    rows = cases.pool("paradigms")
+    rows = rows if ids == 60 else rows.assign(annotator=rows.annotator.str.partition(".")[0])
+    case = cases.Case({}, rows)
     groups = rows.groupby("annotator").group.first()
     teams = groups if seed == "given" else None if seed == "hidden" else groups.sample(frac=1, random_state=seed)
     if teams is not None:
         case = replace(case, rows=rows.assign(team=rows.annotator.map(teams.set_axis(groups.index))))
     found, g2 = ck.audit(case.dataset()).teams, set(groups.index[groups == "g2"])
     overlap = max((len(g2 & set(each)) / len(g2 | set(each)) for each in found.members), default=0)
-    return {"part": "teams", "seed": seed, "teams named": found.team.notna().sum(), "overlap with g2": overlap}
+    about = {"part": "teams", "seed": seed, "annotators": ids}
+    return about | {"teams named": found.team.notna().sum(), "overlap with g2": overlap}
 
 
 def summary(table):
@@ -94,7 +101,7 @@ def summary(table):
     ratio = biased.carakit / biased[RIVALS].min(axis=1).clip(lower=1)
     errors = untouched.set_index(["dataset", "votes"])[["carakit", *RIVALS]]
     errors.loc[("all", ""), :] = errors.sum()
-    reviews, shuffled = table.groupby("part").sum(numeric_only=True).filter(like="review"), teams.iloc[2:]
+    reviews, shuffled = table.groupby("part").sum(numeric_only=True).filter(like="review"), teams.iloc[4:]
     said = {
         "median wrong labels on the affected items, over the best rival's": f"{ratio.median():.2f}",
         "cases whose camp's word is named": f"{biased['word named'].sum()} of {len(biased)}",
@@ -109,10 +116,11 @@ def summary(table):
         .to_markdown(),
     }
     if len(teams):
-        given, hidden = teams["overlap with g2"].iloc[:2]
+        given, given_as_filed, hidden, hidden_as_filed = teams["overlap with g2"].iloc[:4]
         parts["Teams"] = (
             f"The camp nearest to `paradigms`' g2 shares {given:.0%} of its members with it when the groups are given, "
-            f"and {hidden:.0%} when they are not. With the groups shuffled among people, "
+            f"and {hidden:.0%} when they are not. With the file's shared ids left as they are, that is "
+            f"{given_as_filed:.0%} and {hidden_as_filed:.0%}. With the groups shuffled among people, "
             f"{(shuffled['teams named'] > 0).sum()} of {len(shuffled)} runs name a team."
         )
     return parts
@@ -122,19 +130,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--development", action="store_true", help="the cases that the audit was tuned on")
     tuned = parser.parse_args().development
-    first, names = (0, ["hatecheck", "reviews", "yelp"]) if tuned else (1000, ["hatecheck", "sst2", "noisy_agnews"])
+    first, names = (0, ["hatecheck", "reviews", "yelp"]) if tuned else (2000, ["hatecheck", "sst2", "noisy_agnews"])
     cases.keep_embeddings()
     found = [
         cases.kept(f"votes/{seed}", lambda seed: compared(biased_case(seed, names)), seed)
-        for seed in range(first, first + (18 if tuned else 30))
+        for seed in range(first, first + (72 if tuned else 60))
     ]
     found += [
         cases.kept(f"votes/{first}-{name}-{votes}", lambda *a: compared(untouched_case(*a)), first, name, votes)
         for name, counts in {"hatecheck": (1, 2, 3, 5), "snow_rte": () if tuned else (1, 2, 3, 5, 10)}.items()
         for votes in counts
     ]
-    seeds = [] if tuned else ["given", "hidden", *range(first, first + 20)]
-    table = pd.DataFrame(found + [cases.kept(f"votes/teams-{seed}", of_teams, seed) for seed in seeds])
+    runs = [] if tuned else [*product(["given", "hidden"], [60, 24]), *product(range(first, first + 20), [60])]
+    table = pd.DataFrame(found + [cases.kept(f"votes/teams-{seed}-{ids}", of_teams, seed, ids) for seed, ids in runs])
     cases.write("votes", summary(table), table, tuned)
 
 

@@ -113,3 +113,37 @@ def test_five_people_who_agree_are_not_overruled_on_quoted_abuse(real_data):
     found, items = audited(rows), rows.drop_duplicates("item")
     assert not found.groups
     assert (found.items.label.to_numpy() != items.gold).sum() <= 5
+
+
+def test_a_bias_is_found_where_nobody_has_votes_enough_to_be_named():
+    rows = crowd(reviews(2000), 5000, 3)
+    rows = forced(rows, having(rows, "film") & (rows.annotator.str[1:].astype(int) < 1500))
+    found, marked = audited(rows.assign(annotator=rows.annotator + "/" + rows.item.astype(str))), having(rows, "film")
+    (camp,) = found.teams.itertuples()
+    assert (camp.label, camp.words, camp.members, len(found.annotators)) == ("negative", ["film"], [], 0)
+    assert camp.observed - camp.expected == pytest.approx(rows.planted.sum(), rel=0.3)
+    assert "too few of them to tell who" in found.summary()
+    majority = (rows.label != rows.truth)[marked].groupby(rows.item).mean() > 0.5
+    assert (found.items.label != reviews(2000).truth)[majority.index].sum() < majority.sum() / 2
+
+
+def test_texts_that_are_merely_hard_are_no_bias():
+    easy, hard = (crowd(reviews(2000), 600, 3, slips) for slips in (0.05, 0.3))
+    assert audited(easy.mask(having(easy, "film"), hard, axis=0)).teams.empty
+
+
+@pytest.mark.parametrize("shared_ids", [False, True])
+@pytest.mark.parametrize("differs", [False, True])
+def test_a_steady_minority_is_a_camp_only_if_the_rest_agree_on_something_else(differs, shared_ids):
+    """Eight people hardly slip, and sixteen often do. The sixteen may also read some positive reviews as negative."""
+    rows, draw = crowd(reviews(300), 24, 24, slips=0), np.random.default_rng(1)
+    steady = rows.annotator.str[1:].astype(int) < 8
+    rows = forced(rows, ~steady & (rows.item % 3 == 0) & differs)
+    other = rows.label.map({"positive": "negative", "negative": "positive"})
+    rows["label"] = rows.label.where(draw.random(len(rows)) > np.where(steady, 0.02, 0.28), other)
+    if shared_ids:
+        rows["annotator"] = rows.annotator.mask(steady, np.where(rows.annotator < "p4", "left", "right"))
+    found = audited(rows)
+    camps = [set(each.members) for each in found.teams.itertuples() if not each.words]
+    assert camps == [set(rows.annotator[steady])] * differs
+    assert ("The two sides simply differ" in found.summary()) == differs

@@ -17,6 +17,7 @@ from carakit.runs import forks
 from carakit.runs.executors import Local, executor_for
 from carakit.runs.grid import Cell, run_grid
 from carakit.runs.store import Store, Unit
+from carakit.study.study import Study
 
 pytestmark = pytest.mark.skipif(not forks.can_fork(), reason="cells run in one process here")
 
@@ -191,3 +192,15 @@ def test_no_worker_outlives_the_grid(tmp_path, how):
     process.join()
     until(lambda: all(map(gone, sleepers(tmp_path))))
     assert len(grid(tmp_path, where, where)) == 2  # their locks are free
+
+
+def test_what_cells_share_is_made_once_before_them_with_every_thread(root):
+    def threads():
+        return torch.tensor([torch.get_num_threads(), os.getpid()])
+
+    def seen(made, number):
+        return {"threads": made[0], "process": made[1], "own": torch.get_num_threads()}
+
+    study = Study.open(root=root)
+    found = study.map(seen, [{"made": study.later(threads, keep=True), "number": number} for number in range(2)])
+    assert found[["threads", "process", "own"]].to_numpy().tolist() == [[2, os.getpid(), 1]] * 2

@@ -170,7 +170,7 @@ class Decoder(nn.Module):
         if not isinstance(self.output, nn.AdaptiveLogSoftmaxWithLoss):
             return Likelihood.apply(self.output(states), targets)
         # Under autocast its clusters' results differ in type. Rare words are few, so fp32 costs little.
-        with torch.autocast("cuda" if states.is_cuda else "cpu", enabled=False):
+        with _in_fp32(states):
             if fixed_shapes:  # its own loss asks how many words each cluster has
                 return Likelihood.apply(self.scores(states), targets)
             return self.output(states, targets).output
@@ -215,8 +215,12 @@ class Networks(nn.Module):
 
 def run_lstm(lstm: nn.Module, x: Tensor, memory: Memory | None = None) -> tuple[Tensor, Memory]:
     """Always in fp32: CUDA's autocast would pick fp16, which underflows without loss scaling."""
-    with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+    with _in_fp32(x):
         return lstm(x.float(), memory)
+
+
+def _in_fp32(x: Tensor) -> torch.autocast:
+    return torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False)
 
 
 def _normalise(norm: nn.Module, x: Tensor, real: Tensor | None) -> Tensor:
@@ -225,7 +229,7 @@ def _normalise(norm: nn.Module, x: Tensor, real: Tensor | None) -> Tensor:
         return norm(x)
     count, running = real.sum(dtype=torch.float32), dict(norm.named_buffers())
     shares = real.flatten() / count
-    with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):  # a product is a masked mean in one kernel
+    with _in_fp32(x):  # a product is a masked mean in one kernel
         x = x.float()
         mean = shares @ x.flatten(0, 1)
         x = x - mean

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +19,7 @@ _SIZES = np.array([0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7])  # shares of the annota
 _EVERYONES = np.r_[0.001, 0.02, 0.05, 0.1, SHARES]
 _TRIED, _MOST = 4, 12  # marks that are judged for each finding, and findings
 _FEWEST = 5  # labels beyond the others' rate
+_GUESSED = (0, 0.1, 0.25, 0.5)  # shares of the votes on texts that are merely hard
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,16 @@ class Camp:
     mistaken: bool = True
     """If not, its members only differ from the rest, and nothing tells who is right."""
     team: str | None = None
+    known: bool = True
+    """If not, the votes show that some force the label, and each has cast too few to tell who."""
+
+    @property
+    def likely(self) -> np.ndarray:
+        return self.members > NAMED
 
     @property
     def named(self) -> np.ndarray:
-        return self.members > NAMED
+        return self.likely & self.known
 
 
 def forced_by(camps: Sequence[Camp], votes: Votes, classes: int) -> np.ndarray:
@@ -55,8 +63,8 @@ def find_camps(corpus: Corpus, crowd: Crowd) -> list[Camp]:
     votes, classes, camps = crowd.votes, len(corpus.names), list[Camp]()
     needed = np.log(corpus.tests / LEVEL)
     for _ in track(_MOST * (votes.judged.sum() > 1), "comparing annotators"):
-        score = _screened(corpus, crowd, camps)
-        judged = (_grown(corpus, crowd, camps, *each) for each in distinct(corpus, score, needed / 2, _TRIED))
+        lists = (distinct(corpus, score, needed / 2, _TRIED) for score in _screened(corpus, crowd, camps))
+        judged = (_grown(corpus, crowd, camps, *each) for each in dict.fromkeys(chain(*lists)))
         if not (camp := next((each for each in judged if each and each.p_value < LEVEL), None)):
             break
         camps.append(camp)
@@ -70,9 +78,10 @@ def _unmarked(camps: list[Camp]) -> np.ndarray:
 
 
 def _screened(corpus: Corpus, crowd: Crowd, camps: list[Camp]) -> np.ndarray:
-    """(labels, marks): roughly, the evidence that some annotators force the label on the mark, and not all alike."""
+    """(2, labels, marks): roughly, the evidence that only some force the label on the mark, and that any do."""
     votes, marked = crowd.votes, corpus.marks.marked[:, corpus.usable].tocsr()
-    score, shape = np.zeros((len(corpus.names), len(corpus.usable))), (len(votes.names), len(corpus.labels))
+    score, shape = np.zeros((2, len(corpus.names), len(corpus.usable))), (len(votes.names), len(corpus.labels))
+    shared = marked.T @ np.bincount(votes.text, votes.shared - 0.5) > 0
     weight = votes.evidence * votes.judged[votes.who] * (_unmarked(camps)[votes.text] if camps else 1)
     for label in np.flatnonzero(np.bincount(votes.label) >= _FEWEST).tolist():
         ratios = weight * gains(votes.label == label, crowd.expected(label), _EVERYONES[:, None])
@@ -80,7 +89,8 @@ def _screened(corpus: Corpus, crowd: Crowd, camps: list[Camp]) -> np.ndarray:
         for ratio in ratios[-5::3]:
             cells = sparse.csr_array((ratio, (votes.who, votes.text)), shape) @ marked
             some += [np.bincount(cells.indices, _mixed(cells.data, size), marked.shape[1]) for size in _SIZES[2::3]]
-        score[label, corpus.usable] = np.max(some, 0) - (marked.T @ summed(votes.text, ratios.T)).max(1).clip(min=0)
+        best, alike = np.max(some, 0), (marked.T @ summed(votes.text, ratios.T)).max(1).clip(min=0)
+        score[:, label, corpus.usable] = best - alike, best * shared
     return score
 
 
@@ -110,7 +120,11 @@ def _grown(corpus: Corpus, crowd: Crowd, camps: list[Camp], mark: int, label: in
 
 
 def _judged(corpus: Corpus, crowd: Crowd, camps: list[Camp], has: np.ndarray, label: int) -> tuple[Camp, Crowd]:
-    """If some give a label more, the rest give another more. Models blind to the mark say who is right."""
+    """If some give a label more, the rest give another more. Models blind to the mark say who is right.
+
+    A camp shows in who gives the label. It also shows in votes that depart from the others on their items, all one way:
+    on texts that are merely hard they would depart both ways. Then the mark is settled, and only its people are tested.
+    """
     votes, inside = crowd.votes, has[crowd.votes.text]
     prior = corpus.content(~has & _unmarked(camps) if camps else ~has).expected[votes.text[votes.first]]
     blind = Crowd(votes, prior, crowd.forced, crowd.sides, ~inside)
@@ -121,13 +135,30 @@ def _judged(corpus: Corpus, crowd: Crowd, camps: list[Camp], has: np.ndarray, la
     (best, members, share, label), (second, *_) = sorted(fits, key=lambda fit: -fit[0])[:2]
     alike = max(_fitted(some, prior, likelihood, each, np.ones(1), _EVERYONES)[0] for each in rivals)
     camp = Camp(label, members, has, (), share, 1.0, best - second > -np.log(LEVEL / 10))
-    theirs, others = camp.named[some.who], ~camp.named[some.who]
-    if not theirs.any() or not others.any():
-        return camp, blind
-    own, rest = (np.average(some.label[side] == label, weights=some.evidence[side]) for side in (theirs, others))
-    if own - rest < max(SHARES[0] * (1 - rest), _FEWEST / some.evidence[theirs].sum()):
-        return camp, blind
-    return replace(camp, p_value=float(np.exp(min(0, np.log(corpus.tests) + alike - best)))), blind
+    # The chance of a false finding is shared among the marks by their numbers of texts.
+    tests = np.log(corpus.tests * corpus.marks.marked.getnnz(0)[corpus.usable].mean() / has.sum())
+    apart = _stands_apart(camp, some)
+    against = tests + alike if apart else best
+    if some.shared.mean() > 0.5 and best > alike and share * members[some.who].mean() > SHARES[0] / 2:
+        guess = shares(np.bincount(votes.label))[some.label, None]
+        honest, *hard = (
+            _fitted(some, prior, likelihood + each * (guess - likelihood), label, np.ones(1), np.zeros(1))[0]
+            for each in _GUESSED
+        )
+        against = min(against, max(tests + honest, *hard))
+    p_value = float(np.exp(min(0, against - best)))
+    return replace(camp, p_value=p_value, known=apart and alike - best < np.log(LEVEL)), blind
+
+
+def _stands_apart(camp: Camp, votes: Votes) -> bool:
+    """Whether its likely members give the label to enough more of these votes than the others do."""
+    theirs = camp.likely[votes.who]
+    if theirs.all() or not theirs.any():
+        return False
+    own, rest = (
+        np.average(votes.label[side] == camp.label, weights=votes.evidence[side]) for side in (theirs, ~theirs)
+    )
+    return bool(own - rest >= max(SHARES[0] * (1 - rest), _FEWEST / votes.evidence[theirs].sum()))
 
 
 def _fitted(

@@ -9,7 +9,7 @@ from carakit.victim.config import DEFAULT_MODEL, PAIR_ENCODER, VictimConfig
 
 METHOD = 1
 """Raise this when the same settings and rows would give other scores."""
-MIXTURE_METHOD = 2
+MIXTURE_METHOD = 3
 """Likewise for `mixture` and an audit's labels alone, so that the other detectors' stored results stay valid."""
 
 DetectorName = Literal[

@@ -43,7 +43,7 @@ class Corpus:
         self.encoders: list[str] = []
         self.notes: list[str] = []
         folds = folds_of(family, self.labels.argmax(1), _FOLDS, seed)
-        self.models = Models(self._points(config), self.marks.holds, folds, self.weights)
+        self.models = Models(self._points(config, texts), self.marks.holds, folds, self.weights)
         sizes = self.marks.marked.getnnz(0)
         self.usable = (sizes >= _FEWEST) & (sizes <= COMMONEST * len(texts))
         """For each mark, whether it can be tested."""
@@ -52,7 +52,7 @@ class Corpus:
         unordered = partial(self.models.content, self.labels, self.everything, np.eye(len(self.names)))
         self.scale = Scale.of(self.names, self.labels, lambda: unordered().chance, ordered)
 
-    def _points(self, config: Reading) -> np.ndarray:
+    def _points(self, config: Reading, pairs: list[tuple[str, str | None]]) -> np.ndarray:
         points, texts = np.zeros((len(self.rows), 0), dtype=np.float32), column(self.rows, "text")
         try:
             source = encoding.suited(config.sentence_encoder, texts)
@@ -60,7 +60,7 @@ class Corpus:
             self.marks.add_topics(partial(encoding.remembered, encoding.Sentences, "words", source))
             self.encoders.append(source)
             if has_pairs(self.rows):
-                states = encoding.remembered(encoding.Pairs, "states", config.pair_encoder, texts_of(self.rows))
+                states = encoding.remembered(encoding.Pairs, "states", config.pair_encoder, pairs)
                 points = np.hstack([points, PCA(min(32, *states.shape), random_state=0).fit_transform(states)])
                 self.encoders.append(config.pair_encoder)
         except DamagedModel:
@@ -69,7 +69,7 @@ class Corpus:
             used = "pairs are judged by words and by their text" if points.size else "words alone were used"
             self.notes.append(f"An encoder could not be had, so {used}, which finds less: {error}")
             say(self.notes[-1])
-        return np.hstack([points, encoding.overlaps(texts_of(self.rows))]) if has_pairs(self.rows) else points
+        return np.hstack([points, encoding.overlaps(pairs)]) if has_pairs(self.rows) else points
 
     def content(self, seen: np.ndarray, labels: np.ndarray | None = None, blunt: bool = False) -> Content:
         """By models that learnt from the `seen` texts alone."""

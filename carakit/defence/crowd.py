@@ -109,7 +109,8 @@ class Crowd:
             )
             self.pooled = shares(compared.sum(0) + careful * _IMAGINED / classes)
             alike = np.tensordot(sides, shares(np.tensordot(sides.T, compared, 1) + _IMAGINED * self.pooled), 1)
-            self.matrices[~votes.trusted] = shares(own + _IMAGINED * alike)[~votes.trusted]
+            self._records, self._own = own + _IMAGINED * alike, seen * votes.judged[votes.who, None]
+            self.matrices[~votes.trusted] = shares(self._records)[~votes.trusted]
             self.prior, last = self._for_batches(prior, counted), self.chance
             self.chance, self.without, _ = believed(votes, self.prior, self.likelihood)
             if abs(self.chance - last).max() < _SETTLED:
@@ -123,8 +124,10 @@ class Crowd:
         return free + forced[np.arange(len(forced)), votes.label, None]
 
     def expected(self, label: int) -> np.ndarray:
-        """For each vote, the chance of this label, from the text, the other votes and the annotator's habits."""
-        free = (self.without * self.matrices[self.votes.who, :, label]).sum(1)
+        """For each vote, the chance of this label, from the text, the other votes and the annotator's other votes."""
+        who, given = self.votes.who, self.votes.label[:, None] == label
+        rates = (self._records[who, :, label] - self._own * given) / (self._records.sum(2)[who] - self._own)
+        free = (self.without * rates).sum(1)
         return ((1 - self.forced.sum(1)) * free + self.forced[:, label]).clip(1e-6, 1 - 1e-6)
 
     def _for_batches(self, prior: np.ndarray, counted: np.ndarray | bool) -> np.ndarray:

@@ -60,7 +60,7 @@ def groups(evidence: Evidence, scores: pd.DataFrame, markers: list[Sequence[str]
 def of_annotators(evidence: Evidence) -> pd.DataFrame:
     found = []
     for camp in evidence.camps:
-        if camp.terms and camp.mistaken and not camp.team:
+        if camp.terms and camp.mistaken and camp.known and not camp.team:
             for who in np.flatnonzero(camp.members > _ALONE if camp.named.sum() > 1 else camp.named):
                 counts, rows = _counted(evidence, camp, evidence.votes.who == who)
                 examples = _examples(evidence, rows, evidence.labelling.wrong)
@@ -74,7 +74,7 @@ def of_teams(evidence: Evidence) -> pd.DataFrame:
         _counted(evidence, camp, camp.named[votes.who])[0]
         | {"team": camp.team, "members": list(votes.names[camp.named])}
         for camp in _told(evidence)
-        if camp.named.sum() > 1 and (camp.mistaken or not camp.terms)
+        if camp.named.sum() != 1 and (camp.mistaken or not camp.terms)
     ]
     return pd.DataFrame(found, columns=["team", "members", *_COUNTS])
 
@@ -100,19 +100,25 @@ def _told(evidence: Evidence) -> list[Camp]:
 
     def is_within(camp: Camp, team: Camp) -> bool:
         same = bool(team.team) and (team.label, team.terms) == (camp.label, camp.terms)
-        return same and (team.named & camp.named).sum() > camp.named.sum() / 2
+        return same and (team.named & camp.likely).sum() > camp.likely.sum() / 2
 
     return [camp for camp in evidence.camps if camp.team or not any(is_within(camp, each) for each in evidence.camps)]
 
 
 def _counted(evidence: Evidence, camp: Camp, theirs: np.ndarray) -> tuple[dict, np.ndarray]:
-    """A table's row, and the rows that have the label. The others' rows have the same mark, or for a lean, items."""
-    votes, habits = evidence.votes, evidence.labelling.habits
-    inside, given, outside = camp.texts[votes.text], votes.label == camp.label, ~camp.named[votes.who]
-    own, others = theirs & inside, outside & inside
+    """A table's row, and the rows that have the label. The others' rows have the same mark, or for a lean, items.
+
+    Where nobody can be named, everyone's rows are counted, beside what they would be with no vote forced.
+    """
+    votes, habits, crowd = evidence.votes, evidence.labelling.habits, evidence.labelling.crowd
+    inside, given, outside = camp.texts[votes.text], votes.label == camp.label, ~camp.named[votes.who] & camp.known
+    own, others = (theirs | (not camp.known)) & inside, outside & inside
     if not camp.terms and (same := others & np.isin(votes.item, votes.item[own])).any():
         others = same
-    expected = own.sum() * given[others].mean() if camp.terms else habits.others(outside * 1)[own, camp.label].sum()
+    if not camp.known:
+        expected = (crowd.chance[votes.item] * crowd.matrices[votes.who, :, camp.label])[own].sum()
+    else:
+        expected = own.sum() * given[others].mean() if camp.terms else habits.others(outside * 1)[own, camp.label].sum()
     words = evidence.corpus.marks.terms[list(camp.terms)].tolist()
     ours, rest = ([int(side.sum()), int(given[side].sum())] for side in (own, others))
     counts = [evidence.corpus.names[camp.label], words, *ours, float(expected), camp.p_value, *rest]
@@ -120,7 +126,7 @@ def _counted(evidence: Evidence, camp: Camp, theirs: np.ndarray) -> tuple[dict, 
 
 
 def _of_camp(camp: Camp, counts: dict, members: list[str]) -> str:
-    label, words, count, observed, _, p_value, others, theirs = counts.values()
+    label, words, count, observed, expected, p_value, others, theirs = counts.values()
     who = (
         f"Annotator {some(members)} gives"
         if len(members) == 1
@@ -129,6 +135,12 @@ def _of_camp(camp: Camp, counts: dict, members: list[str]) -> str:
     who = f"Team {some([camp.team])}, of {len(members):,} annotators, gives" if camp.team else who
     where = f"with {quoted(words, ' or ')}" if words else "on texts of every kind"
     chance = f"= {p_value:.1g}" if p_value > 1e-9 else "< 1e-9"
+    if not members:
+        return (
+            f"Some annotators give {quoted([label])} to texts {where}, against the other votes. It is on "
+            f"{observed:,} of those {count:,} rows, where about {expected:,.0f} would have it (adjusted p {chance}). "
+            "Each annotator saw too few of them to tell who."
+        )
     return (
         f"{who} {quoted([label])} to {observed:,} of their {count:,} rows ({observed / count:.0%}) {where}. "
         f"The others give it to {theirs:,} of {others:,} such rows ({theirs / others:.0%}; adjusted p {chance})."

@@ -19,6 +19,8 @@ from carakit.defence.gates import LEVEL
 _CARELESS = 0.5
 _LEANS = 0.03  # least share of an annotator's labels that a lean must move
 _ALIKE = 0.15  # least correlation between two members' departures from the rest, beyond its error
+_OWN = 0.3  # least share of what a side agrees on, that the other side does not
+_SURE = 3  # standard errors
 _SHUFFLES = 4000
 
 
@@ -101,12 +103,13 @@ class Habits:
                 continue
             lean, surety = (each[1] for each in self._leans(side))
             label = int(surety.argmax()) if camp.label < 0 else camp.label
-            p_value = max(camp.p_value, stats.norm.sf(surety[label]) * len(lean) * len(self.votes.names))
-            differs = self._is_a_view(camp.named, label)
+            view, people = self._view(camp.named, label), len(self.votes.names)
+            p_value = max(camp.p_value, people * min(stats.norm.sf([surety[label], view]) * [len(lean), people]))
+            differs = view > _SURE
             known = any(
                 each.label == label and (each.named & camp.named).sum() > camp.named.sum() / 2 for each in found
             )
-            if lean[label] > 2 * _LEANS and p_value < LEVEL and not known and (differs or camp.label >= 0):
+            if lean[label] > (2 - differs) * _LEANS and p_value < LEVEL and not known and (differs or camp.label >= 0):
                 found.append(replace(camp, label=label, p_value=float(p_value), mistaken=not differs))
         return found
 
@@ -150,20 +153,31 @@ class Habits:
 
         seen, parts = spread(votes.weight), [spread(each) for each in values.T]
         product = sum((part @ part.T).toarray() for part in parts)
-        size = (spread((values**2).sum(1)) @ seen.T).toarray()
-        return product / np.sqrt(size * size.T + 1e-9) - 3 / np.sqrt((seen @ seen.T).toarray().clip(min=9))
+        size = (sum(part**2 for part in parts) @ seen.T).toarray()
+        return product / np.sqrt(size * size.T + 1e-9) - _SURE / np.sqrt((seen @ seen.T).toarray().clip(min=9))
 
-    def _is_a_view(self, members: np.ndarray, label: int) -> bool:
-        """Whether one side departs from the other on the same items. Mistakes fall on items at random."""
+    def _view(self, members: np.ndarray, label: int) -> float:
+        """How surely, in standard errors, one side departs from the other on the same items, as mistakes would not.
+
+        The model takes the steadier side to be right, however small. The other may agree on little, so its shared
+        departures are also held against what it does agree on.
+        """
         votes, crowd = self.votes, self.crowd
         left = self.given[:, label] - (crowd.chance[votes.item] * crowd.matrices[votes.who, :, label]).sum(1)
+        plain = (self.given - self._mean(votes.who, self.given)[0][votes.who])[:, label]
+        found = []
         for side in (members[votes.who], ~members[votes.who]):
-            own = left * side * self.weight
-            together = np.bincount(votes.item, own)[votes.item] - np.bincount(votes.seat, own)[votes.seat]
-            count = side * (np.bincount(votes.item, side * votes.weight)[votes.item] - 1)
-            if own @ together > _ALIKE * (own * left) @ count + 3 * np.sqrt(((own * together) ** 2).sum()) + 1e-9:
-                return True
-        return False
+            weight = side * self.weight
+            together, agreed = (self._products(each * weight) for each in (left, plain))
+            count = np.bincount(votes.item, side * votes.weight)[votes.item] - 1
+            least = min(_ALIKE * (weight * left**2) @ count, _OWN * max(0, agreed.sum()))
+            found.append((together.sum() - least) / (np.linalg.norm(together) + 1e-9))
+        return float(max(found))
+
+    def _products(self, values: np.ndarray) -> np.ndarray:
+        """Each vote's value times the sum of the other annotators' on its item."""
+        votes = self.votes
+        return values * (np.bincount(votes.item, values)[votes.item] - np.bincount(votes.seat, values)[votes.seat])
 
     def of_teams(self, teams: np.ndarray, camps: list[Camp]) -> tuple[list[Camp], list[str]]:
         """The teams that lean, or that hold a camp, and those too small to test. Teams are shuffled among people."""
@@ -188,7 +202,9 @@ class Habits:
                 lean, surety = (each[1, camp.label] for each in self._leans(members[self.votes.who].astype(int)))
                 if camp.terms or (lean > _LEANS and surety > 2):
                     key = team, camp.label, tuple(camp.terms)
-                    found.setdefault(key, replace(camp, members=members * 1.0, p_value=p_value, team=tested[team]))
+                    found.setdefault(
+                        key, replace(camp, members=members * 1.0, p_value=p_value, team=tested[team], known=True)
+                    )
         return list(found.values()), [team for team in sizes.index if team not in tested]
 
 

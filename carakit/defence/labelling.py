@@ -64,7 +64,7 @@ class Labelling:
         """Trusted labels can reject a finding, or confirm a gate that fell short without them."""
         votes, bar, self.rejected = self.votes, np.log(LEVEL), list[Gate | Camp]()
         for camp in self.camps:
-            theirs = camp.texts[votes.text] & camp.named[votes.who] & (votes.label == camp.label)
+            theirs = camp.texts[votes.text] & camp.likely[votes.who] & (votes.label == camp.label)
             if camp.mistaken and self.check(theirs, np.full(len(theirs), 0.5)) < bar:
                 self.rejected.append(camp)
         self.camps = [camp for camp in self.camps if all(camp is not each for each in self.rejected)]

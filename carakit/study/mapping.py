@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -42,7 +43,7 @@ class Mapper(Layout):
         calls = [self._call(function, row) for row in rows]
         todo = [call for call in calls if self.params.runs.reuse == "none" or self.store.figures(call.unit) is None]
         self.require([each for call in todo for each in call.lacking()])
-        done = self.run([_cell(call, row, call.measure) for call, row in zip(calls, rows, strict=True)])
+        done = self.run([_cell(call, row, call.measure) for call, row in zip(calls, rows, strict=True)], calls)
         results = [each["result"] if isinstance(each["result"], list) else [each["result"]] for each in done]
         return pd.DataFrame([row | found for row, every in zip(rows, results, strict=True) for found in every])
 
@@ -52,7 +53,7 @@ class Mapper(Layout):
         What a committed record knows of is not made while the records cover every cell. Once they do not, it is made,
         unless it is a trained CARA that no cell needs, or rests on one.
         """
-        made, cells, covered = [], {}, not self.wanted.exists()
+        made, cells, calls, covered = [], {}, [], not self.wanted.exists()
         for number, row in enumerate(_rows(grid)):
             call = self._call(function, row)
             recorded = None if (self.wanted / call.unit.key).exists() else self.store.recorded(call.unit)
@@ -62,7 +63,8 @@ class Mapper(Layout):
                 made[-1] = replace(each, call=None) if each.fingerprint else each
             elif not each.lacking():
                 cells[number] = _cell(call, row, call.make, needs_files=True)
-        for number, figures in zip(cells, self.run(list(cells.values())), strict=True):
+                calls.append(call)
+        for number, figures in zip(cells, self.run(list(cells.values()), calls), strict=True):
             made[number] = replace(made[number], fingerprint=figures.get("fingerprint"))
         return made
 
@@ -73,8 +75,11 @@ class Mapper(Layout):
             self._discard(call.unit)
         return Made(call.unit, self.store, call, bool(keep))
 
-    def run(self, cells: Sequence["Cell"]) -> list[dict[str, Any]]:
-        """Each cell's figures, from the store where `runs.reuse` allows it."""
+    def run(self, cells: Sequence["Cell"], calls: Sequence[Call] = ()) -> list[dict[str, Any]]:
+        """Each cell's figures, from the store where `runs.reuse` allows it.
+
+        What the cells' `calls` share is made first with all of this machine's threads, or they would wait for one.
+        """
         from carakit.devices import keep_freed_memory  # these import torch
         from carakit.runs.executors import executor_for
         from carakit.runs.grid import run_grid
@@ -83,8 +88,13 @@ class Mapper(Layout):
         runs, store = self.params.runs, self.store
         for cell in cells if runs.reuse == "none" else ():
             self._discard(cell.unit)
-        if self.stage and os.environ.get("DVC_STAGE") and any(store.figures(cell.unit) is None for cell in cells):
+        todo = {cell.unit.key for cell in cells if store.figures(cell.unit) is None}
+        if self.stage and os.environ.get("DVC_STAGE") and todo:
             needs.require(self, self.stage)
+        for each in work.shared(calls, todo) if runs.executor == "local" else ():
+            with suppress(Exception):  # the cells that need it will fail, and the others go on
+                each.load()
+            work.forget()
 
         def on_done(cell: "Cell") -> None:
             if runs.records:

@@ -3,7 +3,8 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -190,6 +191,17 @@ def things(value: Any) -> list[Made | Split]:
     found: list[Made | Split] = []
     each_thing(value, found.append)
     return found
+
+
+def shared(calls: Sequence[Call], todo: set[str]) -> Iterator[Made]:
+    """What is to be kept and is not stored yet, if several calls rest on it, and one of those is among `todo`."""
+    kept, users = {}, defaultdict(set)
+    for call in calls if todo else ():
+        for each in call._used():
+            if isinstance(each, Made) and each.keep:
+                kept[each.key] = each
+                users[each.key].add(call.unit.key)
+    return (each for key, each in kept.items() if len(users[key]) > 1 and users[key] & todo and not each.is_stored())
 
 
 def forget() -> None:
