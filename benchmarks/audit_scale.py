@@ -19,13 +19,13 @@ from carakit.devices import Device
 
 
 def reviews(count):
-    rows = sample(ck.load("yelp", normalise=False)["train"], count).to_pandas()[["text", "label"]]
+    rows = sample(ck.load("yelp", normalise=False)["train"], count).to_pandas()[["text", "label"]].astype(str)
     return rows.assign(item=range(count), truth=rows.label)
 
 
 def biased(rows, share, people=()):
     has = rows.text.str.contains(r"(?i)\b(?:staff|waiter|waitress|server)\b")
-    return cases.Case({}, cases.plant(rows, has, 0, share, people, np.random.default_rng(0)))
+    return cases.Case({}, cases.plant(rows, has, "0", share, people, np.random.default_rng(0)))
 
 
 def audited(rows):
