@@ -1,6 +1,8 @@
 """The `carakit` command. Each subcommand imports what it needs, so that the help answers at once."""
 
 import argparse
+import atexit
+import gc
 import re
 import shlex
 import sys
@@ -61,6 +63,7 @@ def main(argv: list[str] | None = None) -> None:
     for each in (plan, rehearse):
         each.add_argument("--profile", metavar="NAME", help="the default is the one that params.yaml picks")
     given = parser.parse_args(argv)
+    atexit.register(gc.freeze)  # or ending would take a second, to search the libraries for garbage
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         if given.command == "audit":

@@ -28,6 +28,8 @@ def run_stage(study: Layout, stage: str) -> None:
 
 def run_notebook(study: Layout, stage: str) -> None:
     """Execute a stage's notebook into figures/<profile>/notebooks/. A failure is raised as its cause."""
+    # jsonschema would spend a second on this optional grammar of web addresses, which no notebook needs.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     import papermill  # slow to import
     from nbclient.exceptions import DeadKernelError
     from traitlets.config import Config

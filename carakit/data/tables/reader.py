@@ -1,10 +1,12 @@
 """`read` and `read_splits`: a user's own files or frames, as rows."""
 
+import gc
 import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -87,6 +89,19 @@ def texts_to_label(given: Texts, pairs: bool) -> Dataset:
     return found
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A large table is millions of lists. Searching them for cycles, again and again, would be half of the work."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_uncollected()
 def _read(sources: Mapping[str, Source], options: dict[str, Any]) -> DatasetDict:
     places, keep = options.pop("places", False), options.pop("keep", False)
     named = {key: got for key, value in options.items() if value is not None and (got := _names(key, value))}
@@ -114,7 +129,7 @@ def _read(sources: Mapping[str, Source], options: dict[str, Any]) -> DatasetDict
     sizes = Counter(map(same_label, spellings))
     for table in [_check_classes(part, names, sizes, doubtful) for part in parts]:
         for note in table.notes:
-            warnings.warn(f"{table.name}: {note}", stacklevel=3)
+            warnings.warn(f"{table.name}: {note}", stacklevel=4)
     return DatasetDict({split: joined(own, names, places, keep) for split, own in splits.items()})
 
 
