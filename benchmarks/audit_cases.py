@@ -190,10 +190,10 @@ def row_case(seed, names):
     return Case(about, plant(rows, has, target, share, biased, draw), words, biased)
 
 
-def keep_embeddings():
+def keep_embeddings(folder=CACHE, replace=setattr):
     """Keep every vector on the disk, so that a text is embedded once over all cases and runs."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    fresh, store = encoding.remembered, sqlite3.connect(CACHE / "vectors.sqlite", timeout=600)
+    folder.mkdir(parents=True, exist_ok=True)
+    fresh, store = encoding.remembered, sqlite3.connect(folder / "vectors.sqlite", timeout=600)
     store.execute("create table if not exists known (key primary key, vector)")
 
     def remembered(kind, method, source, texts):
@@ -208,7 +208,7 @@ def keep_embeddings():
                 )
         return np.array([np.frombuffer(stored(text)[0], np.float32) for text in texts])
 
-    encoding.remembered = remembered
+    replace(encoding, "remembered", remembered)
 
 
 def out_of_fold(rows, given):

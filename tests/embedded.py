@@ -1,31 +1,25 @@
 """For the audit's tests, which use the real encoder on many versions of the same reviews."""
 
+import os
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from audit_cases import keep_embeddings
 
 import carakit as ck
-from carakit.defence import encoding
 
 FAULTS = Path(__file__).parent / "faults"
-_known = {}
 
 
 @pytest.fixture(scope="module", autouse=True)
-def each_text_once():
-    fresh = encoding.remembered
-
-    def remembered(kind, method, source, texts):
-        known = _known.setdefault((kind, source), {})
-        if new := [text for text in dict.fromkeys(texts) if text not in known]:
-            known |= zip(new, fresh(kind, method, source, new), strict=True)
-        return np.array([known[text] for text in texts])
-
+def each_text_once(tmp_path_factory):
+    """Over all the workers of one run."""
+    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoding, "remembered", remembered)
+        keep_embeddings(own.parent if "PYTEST_XDIST_WORKER" in os.environ else own, patch.setattr)
         yield
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import toys
+from embedded import each_text_once  # noqa: F401
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 

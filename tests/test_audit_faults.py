@@ -1,8 +1,8 @@
 """Ordinary data on which an audit can delete good rows or accuse the innocent."""
 
-from importlib import import_module
 from itertools import product
 
+import audit_cases as cases
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,8 +181,6 @@ def test_an_encoder_with_missing_weights_is_an_error(tmp_path):
 def test_no_style_is_grown_from_most_of_the_texts(real_data, monkeypatch):
     """Here one was, and the models of the few texts left called a third of the positive sentences negative."""
     monkeypatch.setenv("CARAKIT_DATA", str(real_data))
-    monkeypatch.syspath_prepend(toys.REPOSITORY / "benchmarks")
-    cases = import_module("audit_cases")
     rows = cases.row_case(1047, cases.DEVELOPMENT + cases.UNSEEN).rows
     found = audited(rows)
     assert [group.words for group in found.groups] == [["<a word in capitals>"]]

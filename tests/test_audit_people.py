@@ -5,6 +5,7 @@ import html
 import numpy as np
 import pandas as pd
 import pytest
+from embedded import each_text_once  # noqa: F401
 
 import carakit as ck
 from carakit.cli import main
