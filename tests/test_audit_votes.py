@@ -147,3 +147,17 @@ def test_a_steady_minority_is_a_camp_only_if_the_rest_agree_on_something_else(di
     camps = [set(each.members) for each in found.teams.itertuples() if not each.words]
     assert camps == [set(rows.annotator[steady])] * differs
     assert ("The two sides simply differ" in found.summary()) == differs
+
+
+def test_a_biased_majority_does_not_teach_the_models_that_it_is_right():
+    """No one mark covers these asides, so a model that is blind to one of them still sees the others."""
+    rows, draw = reviews(2000), np.random.default_rng(0)
+    has = (rows.label == "positive") & (rows.index % 4 == 0)
+    words = ["frankly", "honestly", "truthfully", "basically", "actually", "seriously", "anyway", "obviously"]
+    asides = [", ".join(draw.choice(words, 3, replace=False)) + ", " for _ in rows.index]
+    votes = crowd(rows.assign(text=rows.text.mask(has, asides + rows.text), has=has), 10, 3)
+    votes = forced(votes, votes.has & (votes.annotator < "p6"))
+    found, majority = audited(votes), (votes.label == "negative").groupby(votes.item).mean() > 0.5
+    assert (found.items.label[has] == "negative").mean() < 0.8 * majority[has].mean()
+    assert found.scores.flagged[votes.has & (votes.annotator >= "p6") & (votes.label == "positive")].mean() < 0.05
+    assert all(found.teams.words)  # a lean on texts of every kind would blame one side

@@ -19,6 +19,7 @@ _SIZES = np.array([0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7])  # shares of the annota
 _EVERYONES = np.r_[0.001, 0.02, 0.05, 0.1, SHARES]
 _TRIED, _MOST = 4, 12  # marks that are judged for each finding, and findings
 _FEWEST = 5  # labels beyond the others' rate
+_AGREED = 1 / 3  # least share of the texts, for models to learn from those alone
 _GUESSED = (0, 0.1, 0.25, 0.5)  # shares of the votes on texts that are merely hard
 
 
@@ -68,13 +69,13 @@ def find_camps(corpus: Corpus, crowd: Crowd) -> list[Camp]:
         if not (camp := next((each for each in judged if each and each.p_value < LEVEL), None)):
             break
         camps.append(camp)
-        prior = corpus.content(_unmarked(camps)).expected[votes.text[votes.first]]
+        prior = corpus.content(unmarked_by(camps, corpus)).expected[votes.text[votes.first]]
         crowd = Crowd(votes, prior, forced_by(camps, votes, classes), crowd.sides)
     return camps
 
 
-def _unmarked(camps: list[Camp]) -> np.ndarray:
-    return ~np.any([camp.texts for camp in camps], axis=0)
+def unmarked_by(camps: list[Camp], corpus: Corpus) -> np.ndarray:
+    return np.all([corpus.everything, *(~camp.texts for camp in camps)], axis=0)
 
 
 def _screened(corpus: Corpus, crowd: Crowd, camps: list[Camp]) -> np.ndarray:
@@ -82,7 +83,7 @@ def _screened(corpus: Corpus, crowd: Crowd, camps: list[Camp]) -> np.ndarray:
     votes, marked = crowd.votes, corpus.marks.marked[:, corpus.usable].tocsr()
     score, shape = np.zeros((2, len(corpus.names), len(corpus.usable))), (len(votes.names), len(corpus.labels))
     shared = marked.T @ np.bincount(votes.text, votes.shared - 0.5) > 0
-    weight = votes.evidence * votes.judged[votes.who] * (_unmarked(camps)[votes.text] if camps else 1)
+    weight = votes.evidence * votes.judged[votes.who] * unmarked_by(camps, corpus)[votes.text]
     for label in np.flatnonzero(np.bincount(votes.label) >= _FEWEST).tolist():
         ratios = weight * gains(votes.label == label, crowd.expected(label), _EVERYONES[:, None])
         some = []
@@ -103,30 +104,42 @@ def _mixed(ratio: np.ndarray, size: np.ndarray | float) -> np.ndarray:
 def _grown(corpus: Corpus, crowd: Crowd, camps: list[Camp], mark: int, label: int) -> Camp | None:
     """The camp on a mark, and then on all the terms that its members treat so. Its test is on the mark alone."""
     votes, marks = crowd.votes, corpus.marks
-    camp, blind = _judged(corpus, crowd, camps, marks.holding([mark]), label)
+    seen = unmarked = unmarked_by(camps, corpus)
+    camp, blind = _judged(corpus, crowd, seen, marks.holding([mark]), label)
     if camp.p_value >= LEVEL:
         return None
+    # The bias may reach beyond the mark, and there the larger side would teach the models that it is right.
+    if (agreed := _agreed(camp, votes, len(corpus.names))).mean() > _AGREED:
+        again, wiser = _judged(corpus, crowd, seen & agreed, camp.texts, label)
+        if again.known:
+            camp, blind, seen = replace(again, p_value=camp.p_value), wiser, seen & agreed
     blind.forced = forced_by([*camps, camp], votes, len(corpus.names))
     blind.without = believed(votes, blind.prior, blind.likelihood)[1]
     blind.forced = crowd.forced
     ratio = np.expm1(gains(votes.label == camp.label, blind.expected(camp.label), camp.share))
     gain, own = votes.evidence * np.log1p(camp.members[votes.who] * ratio), marks.sets[mark].indices.tolist()
     price = marks.kin(mark).clip(max=np.log(len(marks.terms) / LEVEL))
-    terms = marks.telling(np.bincount(votes.text, gain), price) or own
-    wider = _judged(corpus, crowd, camps, marks.holding(terms), camp.label)[0]
+    terms = marks.telling(np.bincount(votes.text, gain) * unmarked, price) or own
+    wider = _judged(corpus, crowd, seen, marks.holding(terms), camp.label)[0]
     if wider.p_value >= LEVEL:
         return replace(camp, terms=own)
     return replace(wider, terms=terms, p_value=camp.p_value)
 
 
-def _judged(corpus: Corpus, crowd: Crowd, camps: list[Camp], has: np.ndarray, label: int) -> tuple[Camp, Crowd]:
+def _agreed(camp: Camp, votes: Votes, classes: int) -> np.ndarray:
+    """For each text, whether a camp and the rest both labelled it, and alike."""
+    theirs, given = camp.named[votes.who, None], np.eye(classes)[votes.label]
+    return (shares(summed(votes.text, given * theirs)) * shares(summed(votes.text, given * ~theirs))).sum(1) > 0.5
+
+
+def _judged(corpus: Corpus, crowd: Crowd, seen: np.ndarray, has: np.ndarray, label: int) -> tuple[Camp, Crowd]:
     """If some give a label more, the rest give another more. Models blind to the mark say who is right.
 
     A camp shows in who gives the label. It also shows in votes that depart from the others on their items, all one way:
     on texts that are merely hard they would depart both ways. Then the mark is settled, and only its people are tested.
     """
     votes, inside = crowd.votes, has[crowd.votes.text]
-    prior = corpus.content(~has & _unmarked(camps) if camps else ~has).expected[votes.text[votes.first]]
+    prior = corpus.content(seen & ~has).expected[votes.text[votes.first]]
     blind = Crowd(votes, prior, crowd.forced, crowd.sides, ~inside)
     some, prior = votes.among(inside), blind.prior[np.unique(votes.item[inside])]
     likelihood, given = blind.likelihood[inside], np.bincount(some.label, minlength=len(corpus.names))
@@ -139,7 +152,8 @@ def _judged(corpus: Corpus, crowd: Crowd, camps: list[Camp], has: np.ndarray, la
     tests = np.log(corpus.tests * corpus.marks.marked.getnnz(0)[corpus.usable].mean() / has.sum())
     apart = _stands_apart(camp, some)
     against = tests + alike if apart else best
-    if some.shared.mean() > 0.5 and best > alike and share * members[some.who].mean() > SHARES[0] / 2:
+    forced = share * members[some.who].mean()
+    if camp.mistaken and some.shared.mean() > 0.5 and best > alike - 1 and forced > SHARES[0] / 2:
         guess = shares(np.bincount(votes.label))[some.label, None]
         honest, *hard = (
             _fitted(some, prior, likelihood + each * (guess - likelihood), label, np.ones(1), np.zeros(1))[0]

@@ -25,12 +25,12 @@ _SHUFFLES = 4000
 
 
 class Habits:
-    def __init__(self, crowd: Crowd, reading: np.ndarray) -> None:
-        """`reading` is (votes, classes): what the text alone leads one to expect."""
+    def __init__(self, crowd: Crowd, reading: np.ndarray, counted: np.ndarray) -> None:
+        """`reading` is (votes, classes): what the text alone leads one to expect. Only `counted` votes show a habit."""
         self.crowd, self.votes, self.reading = crowd, crowd.votes, reading
         self.given = np.eye(reading.shape[1])[self.votes.label]
         self.everywhere = np.ones(self.votes.text.max() + 1, dtype=bool)
-        self.weight = self.votes.evidence * (1 - crowd.forced.sum(1))
+        self.weight = self.votes.evidence * (1 - crowd.forced.sum(1)) * counted
         self.typical = crowd.without @ crowd.pooled
         self.sure = stats.norm.isf(LEVEL / 2 / len(self.votes.names) / reading.shape[1])
         self.care, error = self._slopes()

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from carakit.defence.camps import Camp, find_camps, forced_by
+from carakit.defence.camps import Camp, find_camps, forced_by, unmarked_by
 from carakit.defence.content import Content
 from carakit.defence.corpus import Corpus
 from carakit.defence.crowd import Crowd, Votes, shares, summed
@@ -35,13 +35,13 @@ class Labelling:
         self._weigh_findings()
         free = ~np.any([~corpus.everything, *(gate.share > 0 for gate in self.gates)], axis=0)
         gated = [gate.texts for gate in self.gates]
-        marked = np.any([~corpus.everything, *(camp.texts for camp in self.camps)], axis=0)
+        marked = ~unmarked_by(self.camps, corpus)
         self.content = corpus.content(free & ~marked).within(gated) if gated or self.camps else corpus.plain
         self.crowd = self._crowd(self.content)
         weighed = votes.shared | marked[votes.text]
-        if weighed.any():  # their labels now teach the models better than the votes
+        if weighed.any():  # their labels now teach the models better than the votes, unless nobody is known to be right
             better = np.where(weighed[:, None], self.crowd.chance[votes.item], self.given)
-            self.content = corpus.content(free, shares(summed(votes.text, better))).within(gated)
+            self.content = corpus.content(free & self._settled(), shares(summed(votes.text, better))).within(gated)
             self.crowd = self._crowd(self.content)
         self.habits = self._habits(self.crowd, self.content)
 
@@ -51,7 +51,11 @@ class Labelling:
         return Crowd(self.votes, prior, forced_by(self.camps, self.votes, prior.shape[1]), self._sides)
 
     def _habits(self, crowd: Crowd, content: Content) -> Habits:
-        return Habits(crowd, content.expected[self.votes.text])
+        return Habits(crowd, content.expected[self.votes.text], self._settled()[self.votes.text])
+
+    def _settled(self) -> np.ndarray:
+        """The texts without a mark on which two sides simply differ."""
+        return unmarked_by([camp for camp in self.camps if not camp.mistaken], self.corpus)
 
     def _gated(self, gates: list[Gate]) -> np.ndarray:
         """(items, classes): the chance that a gate forces each."""
@@ -120,7 +124,7 @@ class Labelling:
         chance = seen - unread + unread.sum(1, keepdims=True) * read
         for camp in self.all_camps:
             disputed, views = self.dispute(camp)
-            chance[disputed] = 0.8 * views[disputed] + 0.2 * chance[disputed]
+            chance[disputed] = 0.8 * views[disputed] + 0.2 * read[disputed]
         return np.where(self.checked[:, None], self.truth, shares(chance))
 
     def dispute(self, camp: Camp) -> tuple[np.ndarray, np.ndarray]:
