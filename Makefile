@@ -9,11 +9,12 @@ study: $(READY)
 	"$(VENV)/bin/dvc" repro
 	@"$(VENV)/bin/python" -m carakit.study headline
 
+# Files keep their order. By their number of tests, the slowest would come last and run alone.
 test: $(READY)
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .
 	"$(VENV)/bin/mypy"
-	OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 "$(VENV)/bin/pytest" --numprocesses auto --maxprocesses 8 --dist loadfile
+	OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 "$(VENV)/bin/pytest" --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 gpu-check: $(READY)
 	"$(VENV)/bin/python" benchmarks/gpu_check.py
